@@ -10,6 +10,7 @@ from sksurvssl._extras import import_extra
 from sksurvssl.estimators import DeepHitSurvival
 from sksurvssl.estimators._backbones import prediction_chunk_size
 from sksurvssl.io._grid import Volume
+from sksurvssl.io._morphometry import Morphometry
 from sksurvssl.io._schema import VolumeStack
 
 __all__ = ["attribution_maps"]
@@ -83,7 +84,7 @@ def attribution_maps(
 
 def _to_scan(shares: Volume, stack: VolumeStack, row: int) -> nib.Nifti1Image:
     scan, grid, morphometry = stack.scans[row], stack.modality.grid, stack.modality.morphometry
-    if morphometry:
+    if isinstance(morphometry, Morphometry):
         shares = morphometry.pull_back(shares, grid.load(scan))
     # Shares add up, so each is divided among the voxels that it covers.
     return scan.to_image(grid.unload(shares, scan) / float(grid.sampling(scan)[1].prod()))

@@ -18,7 +18,9 @@ from sksurvssl.estimators import DeepHitSurvival, RandomizedDAEnsemble, TESSLPre
 from sksurvssl.estimators._rda.features import VoxelFeatures
 from sksurvssl.estimators._rda.learners import Group
 from sksurvssl.estimators._rda.pooling import Pooling
+from sksurvssl.estimators._rda.sampling import SAMPLERS
 from sksurvssl.io._covariates import CovariateCoder
+from sksurvssl.io._grey_matter import GreyMatter
 from sksurvssl.io._grid import ImageGrid
 from sksurvssl.io._morphometry import Morphometry
 from sksurvssl.io._schema import Modality, Schema
@@ -34,6 +36,7 @@ _RECORDS = {
     cls.__name__: cls
     for cls in (
         CovariateCoder,
+        GreyMatter,
         Group,
         ImageGrid,
         Modality,
@@ -46,7 +49,6 @@ _RECORDS = {
 }
 # Code, paths and devices belong to one machine, and do not bear on predictions.
 _LOCAL = ("callbacks", "checkpoint_dir", "device", "mask", "memory", "n_jobs")
-_SAMPLERS = ("uniform", "entropy", "t-test")
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -134,7 +136,7 @@ def _encode_estimator(model: Any) -> dict[str, Any]:
     params = {k: v for k, v in model.get_params(deep=False).items() if k not in _LOCAL}
     if isinstance(params["random_state"], np.random.RandomState):
         del params["random_state"]
-    if not isinstance(params.get("sampler"), str) or params["sampler"] not in _SAMPLERS:
+    if not isinstance(params.get("sampler"), str) or params["sampler"] not in SAMPLERS:
         params.pop("sampler", None)
     if callable(params.get("backbone")):
         name = getattr(params["backbone"], "__name__", "a factory")

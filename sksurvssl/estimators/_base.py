@@ -108,7 +108,8 @@ class ScanEstimator(BaseEstimator):
         self._validate_params()
         for name, value in self.get_params(deep=False).items():
             # scikit-learn's check counts True as the integer 1.
-            if isinstance(value, bool) and name not in ("neighbourhoods", "verbose"):
+            allowed = self._parameter_constraints.get(name, ["boolean"])
+            if isinstance(value, bool) and not {"boolean", "verbose"} & set(map(str, allowed)):
                 raise ValueError(f"{name} must be a number; got {value}.")
         fresh = copy.copy(self)
         for name in [name for name in vars(fresh) if name.endswith("_")]:

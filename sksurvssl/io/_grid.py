@@ -15,6 +15,8 @@ from sksurvssl.io._threads import in_threads
 
 Volume = NDArray[np.float32]
 
+#: A voxel past this share of the bright level is not background.
+FOREGROUND = 0.1
 # Uptake ratios and tissue probabilities stay below this level, and within this factor of
 # each other. Scanner units are far larger, or vary more.
 _QUANTITATIVE_LEVEL = 10.0

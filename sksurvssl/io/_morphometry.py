@@ -64,6 +64,11 @@ class Morphometry:
         fitted.mean, fitted.weight = mean.numpy(), (weight / spread.clamp(min=1e-4)).numpy()
         return fitted
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Give the shape of what `transform` returns."""
+        return self.mean.shape
+
     def transform(self, volume: Volume) -> Volume:
         """Give a volume's centred maps, of shape (classes + 1, x / 2, y / 2, z / 2)."""
         maps = self._maps(torch.from_numpy(volume)[None, None], self._register(volume))

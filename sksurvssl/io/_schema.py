@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from sksurvssl.io._cache import cached
 from sksurvssl.io._covariates import CovariateCoder
+from sksurvssl.io._grey_matter import GreyMatter
 from sksurvssl.io._grid import GridRule, ImageGrid, Volume, recentre
 from sksurvssl.io._inputs import Inputs
 from sksurvssl.io._morphometry import Morphometry
@@ -29,12 +30,12 @@ class Modality:
 
     name: str
     grid: ImageGrid
-    morphometry: Morphometry | None = None
+    morphometry: Morphometry | GreyMatter | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
         """Give the shape of one prepared scan, channels first."""
-        return self.morphometry.mean.shape if self.morphometry else (1, *self.grid.shape)
+        return self.morphometry.shape if self.morphometry else (1, *self.grid.shape)
 
     def learn_morphometry(self, scans: Sequence[Scan]) -> None:
         """Fit the template on an evenly spread sample."""
@@ -62,11 +63,15 @@ class VolumeStack:
 
     def __getitem__(self, rows: Sequence[int] | NDArray[np.intp]) -> Volume:
         volumes = np.empty((len(rows), *self.modality.shape), dtype=np.float32)
-        # Registration already runs on all of torch's threads.
-        load = map if self.small or self.key else in_threads
-        for place, volume in enumerate(load(self._load, rows)):
+        # Threads repay their cost on decoding and on dense registration.
+        threaded = isinstance(self.modality.morphometry, GreyMatter) or not (self.small or self.key)
+        for place, volume in enumerate((in_threads if threaded else map)(self._load, rows)):
             volumes[place] = volume
         return volumes
+
+    def unwarped(self, row: int) -> Volume:
+        """Give a scan before any registration, which is slow and whose last digits vary."""
+        return self.modality.grid.load(self.scans[row]) if self.key else self._load(row)
 
     def _load(self, row: int) -> Volume:
         if row in self.resident:
@@ -92,7 +97,7 @@ class Rows(NamedTuple):
         """Reduce each row to one number that recognises it but does not give it back."""
         total = np.zeros(len(self.covariates)) if self.volumes else _project(self.covariates)
         for stack in self.volumes:
-            total += [_project(stack[[row]].reshape(1, -1))[0] for row in range(len(total))]
+            total += [_project(stack.unwarped(row).reshape(1, -1))[0] for row in range(len(total))]
         return np.sin(3 * total)
 
 

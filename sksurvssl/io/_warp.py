@@ -35,7 +35,7 @@ class Warp:
 
     def apply(self, images: Tensor, knots: Tensor) -> Tensor:
         """Warp images of shape (n, channels, x, y, z)."""
-        moves = _along_axes((knots * 2 / self.size).flip(1), self.bases).movedim(1, -1)
+        moves = along_axes((knots * 2 / self.size).flip(1), self.bases).movedim(1, -1)
         return F.grid_sample(images, self.grid + moves, align_corners=False)
 
     def jacobian(self, knots: Tensor) -> Tensor:
@@ -44,7 +44,7 @@ class Warp:
         for axis in range(3):
             slopes = list(self.bases)
             slopes[axis] = torch.gradient(slopes[axis], dim=1)[0]
-            columns.append(_along_axes(knots, slopes))
+            columns.append(along_axes(knots, slopes))
             columns[-1][:, axis] += 1
         normal = torch.linalg.cross(columns[1], columns[2], dim=1)
         return (columns[0] * normal).sum(1, keepdim=True).clamp(min=0)
@@ -53,7 +53,7 @@ class Warp:
         """Give a template with its gradient and the inverse Hessian, which serve every step."""
         slope = torch.stack(torch.gradient(template))
         pairs = [(basis[:, None] * basis).flatten(0, 1).T for basis in self.bases]
-        hessian = _along_axes(slope[:, None] * slope, pairs) / template.numel()
+        hessian = along_axes(slope[:, None] * slope, pairs) / template.numel()
         hessian = hessian.view(3, 3, *(count for count in self.counts for _ in range(2)))
         hessian = hessian.permute(0, 2, 4, 6, 1, 3, 5, 7).reshape(self.penalty.shape)
         inverse = torch.linalg.inv((_DAMPING * hessian + self.penalty).double()).float()
@@ -64,12 +64,12 @@ class Warp:
     ) -> Tensor:
         """Take one step, given the images as `knots` warp them and a linearised template."""
         template, slope, inverse = target
-        misfit = _along_axes((warped - template) * slope, [basis.T for basis in self.bases])
+        misfit = along_axes((warped - template) * slope, [basis.T for basis in self.bases])
         gradient = misfit.flatten(1) + knots.flatten(1) @ self.penalty
         return knots - (gradient @ inverse).view_as(knots)
 
 
-def _along_axes(values: Tensor, matrices: list[Tensor]) -> Tensor:
+def along_axes(values: Tensor, matrices: list[Tensor]) -> Tensor:
     """Multiply each of the last three axes by its matrix."""
     first, second, third = matrices
     values = second.T @ (values @ third)

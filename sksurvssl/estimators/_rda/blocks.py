@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 from scipy.stats import entropy
 from sklearn.feature_selection import r_regression
 
 _COLUMNS_AT_ONCE = 2**14
+_LEAST_SYMMETRY = 0.5  # of the mean
 _ENTROPY_BINS = 8
 
 
@@ -16,11 +18,25 @@ def statistical_weights(
     sampler: str, x: NDArray[np.float32], residual: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     """Weigh the columns of `x`, whose leading rows have the given residuals of `y`."""
-    if sampler == "uniform":
+    if sampler in ("auto", "uniform"):
         return np.ones(x.shape[1])
     parts = (x[:, at : at + _COLUMNS_AT_ONCE] for at in range(0, x.shape[1], _COLUMNS_AT_ONCE))
     scores = [_entropy(p) if sampler == "entropy" else _squared_t(p, residual) for p in parts]
     return np.concatenate(scores) + 1e-3
+
+
+def symmetry_weights(x: NDArray[np.float32], mask: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Favour voxels that vary with their mirror image; `x` has a column for each one of `mask`.
+
+    Atrophy is bilateral, and the accidents of folding are not.
+    """
+    columns, paired = np.cumsum(mask).reshape(mask.shape) - 1, mask & mask[::-1]
+    own, mirrored = columns[paired], columns[::-1][paired]
+    mean, covariance = x.mean(axis=0), np.zeros(mask.shape)
+    covariance[paired] = sum(row[own] * row[mirrored] for row in x) / len(x)
+    covariance[paired] -= mean[own] * mean[mirrored]
+    weights = gaussian_filter(covariance, 1)[mask].clip(min=0)
+    return weights + _LEAST_SYMMETRY * weights.mean() + 1e-3
 
 
 def sample_blocks(

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import nibabel as nib
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin
 from sklearn.metrics import r2_score
 from sklearn.utils._param_validation import StrOptions
@@ -21,25 +21,25 @@ from sksurvssl._training.run import Run
 from sksurvssl._validation import check_same_length, subject_codes
 from sksurvssl.estimators._base import AUTO, COUNT, ScanEstimator, Subjects, keep_subjects
 from sksurvssl.estimators._curves import CurvesMixin, Floats, time_grid
-from sksurvssl.estimators._rda import blocks, learners
+from sksurvssl.estimators._rda import learners
 from sksurvssl.estimators._rda.features import (
     VoxelFeatures,
     feature_matrix,
     for_modality,
-    on_grid,
     spans,
 )
-from sksurvssl.estimators._rda.importance import variance_shares
+from sksurvssl.estimators._rda.importance import column_importances
+from sksurvssl.estimators._rda.modalities import fit_schema
 from sksurvssl.estimators._rda.pooling import Pooling, baseline_hazard
+from sksurvssl.estimators._rda.sampling import SAMPLERS, BlockSampler
 from sksurvssl.estimators._rda.targets import Targets, read_targets
-from sksurvssl.io._grid import GridRule, Volume
+from sksurvssl.io._grid import Volume
 from sksurvssl.io._inputs import Inputs
-from sksurvssl.io._schema import Rows, Schema
+from sksurvssl.io._schema import Rows
 from sksurvssl.metrics import concordance_index
 from sksurvssl.model_selection import _stratified_ranks
 
 _MAP = [str, os.PathLike, nib.spatialimages.SpatialImage, "array-like", Mapping]
-_SAMPLERS = ("uniform", "entropy", "t-test")
 _N_PARTITIONS = 20
 _ROWS_SEEN = 6400  # by the longest-trained learner in tuning
 _VALUES_AT_ONCE = 2**26
@@ -69,14 +69,18 @@ class RandomizedDAEnsemble(
     block_size : int or "auto", default="auto"
         Voxels or columns in a block. "auto" is 128, or more if the blocks would not cover
         every voxel.
-    sampler : {"uniform", "entropy", "t-test"}, image, array or dict, default="uniform"
+    sampler : {"auto", "uniform", "entropy", "t-test"}, image, array or dict, default="auto"
         Which voxels are drawn more often: none, those that vary, those related to `y`, or those
-        of high weight in a map (for a table, a weight for each column). A dict has an entry for
-        each image column.
+        of high weight in a map (for a table, a weight for each column). "auto" is uniform, but
+        favours grey matter that varies alike on both sides of the brain. Here and below, a dict
+        has an entry for each image column.
     neighbourhoods : bool, default=False
         Whether a block is a ball of neighbouring voxels rather than scattered ones.
     mask : image, path, array or dict, optional
         The voxels to use, in the space of the scans. By default, those not dark on average.
+    grey_matter : "auto", bool or dict, default="auto"
+        Whether to measure grey matter, by warping each scan onto the training scans' template,
+        and give it three quarters of the modality's blocks. "auto" does so for anatomical MRI.
     n_jobs : int, optional
         Groups of learners trained at once, through joblib. It does not change the result.
     max_epochs : int or "auto", default="auto"
@@ -85,8 +89,9 @@ class RandomizedDAEnsemble(
 
     Attributes
     ----------
-    feature_importances_ : ndarray of shape (n_voxels + n_covariates,)
-        The share of the prediction's variance due to each voxel of each mask, then each covariate.
+    feature_importances_ : ndarray of shape (n_columns,)
+        What each column adds to the prediction's variance, for one block that reads it, scaled to
+        sum to 1. A modality's plain voxels precede its grey matter; the covariates come last.
     unique_times_ : ndarray of shape (n_times,)
         The knots of the curves, for survival `y`.
 
@@ -106,9 +111,10 @@ class RandomizedDAEnsemble(
         "n_learners": [COUNT],
         "n_layers": [COUNT],
         "block_size": [AUTO, COUNT],
-        "sampler": [StrOptions(set(_SAMPLERS)), *_MAP],
+        "sampler": [StrOptions(set(SAMPLERS)), *_MAP],
         "neighbourhoods": ["boolean"],
         "mask": [*_MAP, None],
+        "grey_matter": [AUTO, "boolean", Mapping],
         "n_jobs": [Integral, None],
     }
 
@@ -119,9 +125,10 @@ class RandomizedDAEnsemble(
         n_learners: int = 9,
         n_layers: int = 2,
         block_size: Any = "auto",
-        sampler: Any = "uniform",
+        sampler: Any = "auto",
         neighbourhoods: bool = False,
         mask: Any = None,
+        grey_matter: Any = "auto",
         n_jobs: int | None = None,
         max_epochs: Any = "auto",
         intensity: str = "auto",
@@ -140,6 +147,7 @@ class RandomizedDAEnsemble(
         self.sampler = sampler
         self.neighbourhoods = neighbourhoods
         self.mask = mask
+        self.grey_matter = grey_matter
         self.n_jobs = n_jobs
         self.max_epochs = max_epochs
         self.intensity = intensity
@@ -200,9 +208,10 @@ class RandomizedDAEnsemble(
         The outputs of :meth:`transform` on training rows have seen their labels, and would
         mislead the next step of a pipeline. The arguments are those of `fit`.
         """
-        held_out = self._refit(X, y, groups)
+        outputs = self._refit(X, y, groups)
         data = self._prepare(X)
-        outputs = np.where(np.isnan(held_out), self._outputs(data)[0], held_out)
+        if (unlabelled := np.flatnonzero(np.isnan(outputs[:, 0]))).size:
+            outputs[unlabelled] = self._outputs(data, unlabelled)[0]
         return keep_subjects(self, X, data, outputs.astype(np.float32))
 
     def score(self, X: Any, y: Any, groups: ArrayLike | None = None) -> float:
@@ -255,9 +264,7 @@ class RandomizedDAEnsemble(
             self.unique_times_ = time_grid(targets.outcome, 100)
         self.limits_ = targets.limits
         run = self._start(inputs, y, subjects)
-        self.schema_ = Schema.fit(
-            inputs, GridRule(max_voxels=2**22), self.intensity, self.voxel_size
-        )
+        self.schema_ = fit_schema(inputs, self.grey_matter, self.intensity, self.voxel_size)
         data, labelled = self.schema_.prepare(inputs), targets.rows
         names = None if subjects is None else subjects[labelled]
         self.record_ = TrainingRecord(hash_subjects(names), data.marks()[labelled])
@@ -281,7 +288,14 @@ class RandomizedDAEnsemble(
         )
         epochs = self._setting("max_epochs", min(math.ceil(_ROWS_SEEN / len(codes)), 100))
         draws = learners.draw_hyperparameters(self.n_learners, self.n_layers, epochs, random)
-        groups = self._sample(matrix, data, targets, random)
+        sampler = BlockSampler(
+            self.sampler, self.block_size, self.neighbourhoods, targets.residual, random
+        )
+        groups = [
+            group
+            for blocks in sampler.draw(self.n_blocks, matrix, data, self.voxels_)
+            for group in learners.split_into_groups(blocks, len(matrix))
+        ]
         self.groups_, parts = [], []
         for group, raw in learners.train_groups(
             matrix, groups, draws, targets, ranks, run, self.n_jobs
@@ -296,54 +310,12 @@ class RandomizedDAEnsemble(
         modality = np.searchsorted([span.stop for span in self._spans()], firsts, side="right")
         self.pooling_ = Pooling.fit(held_out, targets, modality)
         score = self.pooling_(held_out)
-        self.feature_importances_ = variance_shares(
+        self.feature_importances_ = column_importances(
             self.groups_, self._link, self.pooling_.coef, matrix[: len(score)], score
         )
         if targets.outcome is not None:
             self.baseline_hazard_ = baseline_hazard(score, targets.outcome, self.unique_times_)
         return held_out
-
-    def _sample(
-        self, matrix: Volume, data: Rows, targets: Targets, random: np.random.RandomState
-    ) -> list[NDArray[np.int32]]:
-        """Draw each modality's blocks, and cut them into groups."""
-        columns, groups = self._spans(), []
-        if self.n_blocks < len(columns):
-            raise ValueError(f"n_blocks must be at least {len(columns)}, one for each modality.")
-        if self.neighbourhoods and not data.volumes:
-            raise ValueError("neighbourhoods=True needs images, but X is a table.")
-        shares = np.array_split(np.arange(self.n_blocks), len(columns))
-        for place, (span, share) in enumerate(zip(columns, shares, strict=True)):
-            weights = self._weights(matrix[:, span], data, place, targets)
-            covering = math.ceil(np.count_nonzero(weights) / len(share))
-            size = self._setting("block_size", max(128, covering))
-            places = None
-            if self.neighbourhoods and place < len(data.volumes):
-                voxel_size = self.schema_.modalities[place].grid.voxel_size
-                places = np.argwhere(self.voxels_[place].mask) * voxel_size
-            drawn = blocks.sample_blocks(weights, len(share), size, random, places)
-            groups += learners.split_into_groups(drawn + span.start, len(matrix))
-        return groups
-
-    def _weights(self, x: Volume, data: Rows, place: int, targets: Targets) -> Floats:
-        sampler, stack = self.sampler, data.volumes[place] if place < len(data.volumes) else None
-        if stack:
-            sampler = for_modality(sampler, stack.modality.name, "sampler")
-        if isinstance(sampler, str) and sampler in _SAMPLERS:
-            return blocks.statistical_weights(sampler, x, targets.residual)
-        weights: NDArray[Any]
-        if stack:
-            weights = on_grid(sampler, "sampler", stack.modality, stack.scans[0])
-            weights = weights[self.voxels_[place].mask]
-        else:
-            weights = np.ones(x.shape[1]) if data.volumes else np.asarray(sampler)
-        valid = weights.shape == x.shape[1:] and weights.dtype.kind in "biuf"
-        if not (valid and np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-            raise ValueError(
-                f"sampler must be one of {_SAMPLERS}, or give each of the {x.shape[1]} voxels or "
-                "columns a weight of 0 or more, not all 0."
-            )
-        return weights.astype(np.float64)
 
     def _spans(self) -> list[slice]:
         return spans(self.voxels_, len(self.schema_.covariates.names))
@@ -351,14 +323,12 @@ class RandomizedDAEnsemble(
     def _link(self, raw: torch.Tensor) -> torch.Tensor:
         return raw if hasattr(self, "unique_times_") else raw.sigmoid()
 
-    def _outputs(self, data: Rows) -> tuple[Floats, Floats]:
+    def _outputs(self, data: Rows, chosen: Any = slice(None)) -> tuple[Floats, Floats]:
         """Give the block outputs and the spread between learners, a few rows at a time."""
-        device = resolve_device(self.device)
-        n_rows, width = len(data.covariates), max(self._spans()[-1].stop, learners.GROUP_WIDTH)
+        device, chosen = resolve_device(self.device), np.arange(len(data.covariates))[chosen]
+        n_values = len(chosen) * max(self._spans()[-1].stop, learners.GROUP_WIDTH)
         means, spreads = [], []
-        for rows in np.array_split(
-            np.arange(n_rows), min(n_rows * width // _VALUES_AT_ONCE + 1, n_rows)
-        ):
+        for rows in np.array_split(chosen, min(n_values // _VALUES_AT_ONCE + 1, len(chosen))):
             matrix = feature_matrix(data, self.voxels_, rows)
             raw = torch.cat([group.outputs(matrix, device) for group in self.groups_], dim=1)
             outputs = self._link(raw).double()

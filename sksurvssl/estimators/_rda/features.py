@@ -10,11 +10,10 @@ import numpy as np
 from nibabel.processing import resample_from_to
 from numpy.typing import NDArray
 
-from sksurvssl.io._grid import Volume, recentre, resize
+from sksurvssl.io._grid import FOREGROUND, Volume, recentre, resize
 from sksurvssl.io._scans import Scan, open_scan
 from sksurvssl.io._schema import Modality, Rows, VolumeStack
 
-_BRAIN = 0.1  # of the bright level, in the mean scan
 # A voxel jumps between tissues, so which side of a threshold it is on says more than how far.
 # The threshold lies a little below its mean, as tissue loss darkens. Both are in deviations.
 _VOXEL_GAIN = 5
@@ -24,7 +23,7 @@ _ROWS_AT_ONCE = 8
 
 @dataclass
 class VoxelFeatures:
-    """One modality's brain mask, and the mean and spread of the voxels inside it."""
+    """A mask for each of a modality's maps, and the mean and spread of the voxels inside them."""
 
     mask: NDArray[np.bool_]
     affine: NDArray[np.float64]
@@ -35,15 +34,15 @@ class VoxelFeatures:
     def fit(cls, stack: VolumeStack, mask: Any) -> "VoxelFeatures":
         """Use the given mask, or keep the voxels that are not dark on average."""
         modality, first, n_rows = stack.modality, stack.scans[0], len(stack.scans)
-        total, squares = np.zeros((2, *modality.grid.shape))
+        total, squares = np.zeros((2, *modality.shape))
         for _, volumes in _pieces(stack, range(n_rows)):
             total += volumes.sum(axis=0, dtype=np.float64)
             squares += np.einsum("n...,n...->...", volumes, volumes, dtype=np.float64)
         mean, power = total / n_rows, squares / n_rows
-        if mask is None:
-            inside = np.sqrt(power) > _BRAIN
-        else:
-            inside = on_grid(mask, "mask", modality, first, binary=True) >= 0.5
+        inside = np.sqrt(power) > FOREGROUND
+        if mask is not None:
+            inside[0] = on_grid(mask, "mask", modality, first, binary=True) >= 0.5
+        inside &= inside[0]
         if not inside.any():
             raise ValueError(f"The mask of modality {modality.name!r} holds no voxel of the scans.")
         spread = np.sqrt((power - mean**2)[inside].clip(min=0))
@@ -53,10 +52,10 @@ class VoxelFeatures:
         return cls(inside, affine, mean[inside].astype(np.float32), scale.astype(np.float32))
 
     def to_image(self, values: NDArray[Any]) -> nib.Nifti1Image:
-        """Put one value for each voxel of the mask into an image."""
-        volume = np.zeros(self.mask.shape, dtype=np.float32)
-        volume[self.mask] = values
-        return nib.Nifti1Image(volume, self.affine)
+        """Add up, in one image, a value for each voxel of each mask."""
+        maps = np.zeros(self.mask.shape, dtype=np.float32)
+        maps[self.mask] = values
+        return nib.Nifti1Image(maps.reshape(-1, *maps.shape[-3:]).sum(axis=0), self.affine)
 
 
 def spans(voxels: list[VoxelFeatures], n_covariates: int) -> list[slice]:
@@ -112,4 +111,4 @@ def on_grid(source: Any, name: str, modality: Modality, scan: Scan, binary: bool
 def _pieces(stack: VolumeStack, rows: Any) -> Iterator[tuple[slice, Volume]]:
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         place = slice(start, start + _ROWS_AT_ONCE)
-        yield place, stack[rows[place]][:, 0]
+        yield place, stack[rows[place]]
