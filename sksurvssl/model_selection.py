@@ -120,10 +120,10 @@ def _rank_subjects(X: Any, y: Any, groups: ArrayLike | None, seed: Any) -> NDArr
     else:
         strata = np.zeros(n_rows) if y is None else np.asarray(y)
     codes = subject_codes(find_subjects(X, groups), n_rows)
-    return _stratified_ranks(codes, strata, check_random_state(seed))
+    return stratified_ranks(codes, strata, check_random_state(seed))
 
 
-def _stratified_ranks(
+def stratified_ranks(
     codes: NDArray[np.intp], strata: NDArray[Any], random: np.random.RandomState
 ) -> NDArray[np.intp]:
     """Order subjects by stratum, then visit count, then at random; return each row's place.

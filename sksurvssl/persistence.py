@@ -27,7 +27,7 @@ from sksurvssl.io._schema import Modality, Schema
 
 __all__ = ["load", "save"]
 
-FORMAT = 1
+FORMAT = 2
 _ESTIMATORS = {
     cls.__name__: cls for cls in (DeepHitSurvival, RandomizedDAEnsemble, TESSLPretrainer)
 }
@@ -107,16 +107,29 @@ def load(path: str | os.PathLike[str], *, backbone: Any = None) -> Any:
     content = read_tensors(Path(path).expanduser())
     if not isinstance(content, dict) or "format" not in content:
         raise ValueError(f"{path} is not a saved model. Is it a checkpoint?")
-    if content["format"] != FORMAT:
+    if content["format"] not in range(1, FORMAT + 1):
         raise ValueError(
             f"{path} has format {content['format']}, from sksurvssl {content.get('written_by')}. "
-            f"This is {__version__}, which reads format {FORMAT}; upgrade to load newer files."
+            f"This is {__version__}, which reads up to format {FORMAT}; upgrade to load it."
         )
     try:
-        return _decode(content["model"], backbone)
+        model = _decode(content["model"], backbone)
+        return _upgrade_format_1(model) if content["format"] == 1 else model
     except (AttributeError, KeyError, RuntimeError, TypeError) as error:
         cause = "does not match this backbone" if backbone else "is not a valid model"
         raise ValueError(f"{path} {cause}: {error!r}") from error
+
+
+def _upgrade_format_1(model: Any) -> Any:
+    for modality in model.schema_.modalities:
+        modality.marks_warped = True
+    if getattr(model, "encoder_", None):
+        _upgrade_format_1(model.encoder_)
+    if isinstance(model, RandomizedDAEnsemble):
+        model.grey_matter = False
+        for voxels in model.voxels_:
+            voxels.mask = voxels.mask[None]
+    return model
 
 
 def _encode(value: Any) -> Any:

@@ -72,6 +72,17 @@ def test_a_saved_encoder_still_recognises_its_scans(build, tmp_path):
     assert 0 < make_survival_scorer("c_td")(model, scans[40:], outcomes[40:]) < 1
 
 
+@pytest.mark.parametrize(
+    "model", [TESSLPretrainer(**QUICK), RandomizedDAEnsemble(n_blocks=2, **QUICK)]
+)
+def test_scans_are_recognised_where_registration_rounds_differently(model):
+    scans, _, outcomes = make_lesions(20)
+    morphometry = model.fit(scans, outcomes).schema_.modalities[0].morphometry
+    morphometry.template = morphometry.template * np.float32(1.001)
+    vars(morphometry).pop("_target", None)
+    assert model._exposure(scans, None).trained.all()
+
+
 def test_scorers_look_through_a_pipeline_that_ends_in_another_model():
     model = make_pipeline(TESSLPretrainer(**QUICK), CoxPHSurvivalAnalysis(alpha=10)).fit(
         X[::2], y[::2]

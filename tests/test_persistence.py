@@ -70,13 +70,29 @@ def test_a_users_backbone_is_passed_in(cohort, tmp_path):
         load(tmp_path / "model", backbone=torch.nn.Flatten)
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*/*.safetensors")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("*/*.safetensors")), ids=lambda p: f"{p.parent.name}/{p.stem}"
+)
 def test_stored_models_still_predict_the_same(path):
     stored = np.load(path.with_name("expected.npz"))
     X = pd.DataFrame({"age": stored["age"], "sex": stored["sex"]})
     if "scans" in path.stem:
         X.insert(0, "t1", list(stored["scans"]))
     np.testing.assert_allclose(output(load(path), X), stored[path.stem], rtol=1e-3, atol=1e-3)
+
+
+def test_a_format_1_rda_keeps_its_map_and_its_plain_voxels():
+    model = load(FIXTURES / "format-1" / "rda_scans.safetensors")
+    assert model.grey_matter is False
+    assert model.importance_map().shape == model.schema_.modalities[0].grid.shape
+
+
+def test_a_format_1_model_is_matched_on_the_maps_that_it_marked():
+    stored = np.load(FIXTURES / "format-1" / "expected.npz")
+    X = pd.DataFrame({"t1": list(stored["scans"]), "age": stored["age"], "sex": stored["sex"]})
+    model = load(FIXTURES / "format-1" / "deephit_scans.safetensors")
+    gaps = np.abs(model._prepare(X).marks()[:, None] - model.record_.marks)
+    assert gaps.min(axis=1).max() < 5e-4  # registration differs this much between processors
 
 
 def test_random_damage_never_gives_a_wrong_model(saved, table):
@@ -97,8 +113,8 @@ def test_random_damage_never_gives_a_wrong_model(saved, table):
 
 def test_foreign_and_newer_files(saved):
     content = read_tensors(saved)
-    write_tensors(saved, {**content, "format": 2})
-    with pytest.raises(ValueError, match=r"format 2.*upgrade"):
+    write_tensors(saved, {**content, "format": 3})
+    with pytest.raises(ValueError, match=r"format 3.*upgrade"):
         load(saved)
     write_tensors(saved, {**content, "model": {"kind": "Popen", "fields": {}}})
     with pytest.raises(ValueError, match="not a valid model"):

@@ -35,7 +35,7 @@ from sksurvssl.io._covariates import CovariateCoder
 from sksurvssl.io._inputs import Inputs
 from sksurvssl.io._schema import Schema
 from sksurvssl.metrics import concordance_index
-from sksurvssl.model_selection import _stratified_ranks
+from sksurvssl.model_selection import stratified_ranks
 from sksurvssl.nn._backbones import Encoder
 from sksurvssl.nn._deephit import marginal_pmf, outcome_masks
 from sksurvssl.nn._networks import SurvivalNetwork
@@ -301,7 +301,7 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
         random = (
             np.random.RandomState(seed) if isinstance(seed, int | np.integer) else run.random(0)
         )
-        rank = _stratified_ranks(subject_codes(subjects, n_rows), outcome.event, random)
+        rank = stratified_ranks(subject_codes(subjects, n_rows), outcome.event, random)
         period = round(1 / self.validation_fraction) if self.validation_fraction else n_rows
         if rank.max() + 1 < 2 * period or len(np.unique(rank[outcome.event > 0])) < 2:
             return np.zeros((self.n_members, n_rows), dtype=bool)
@@ -318,7 +318,7 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
         coder = CovariateCoder.fit(inputs.table)  # bad covariates must not wait for pretraining
         if not isinstance(self.encoder, FrozenEstimator):
             # Subjects that no member trains on stay out, or they could not tell when to stop.
-            self.encoder_ = pretrain(self, X, y, subjects, rows, run)
+            self.encoder_ = pretrain(self, X, inputs, y, subjects, rows, run)
         assert self.encoder_ is not None
         schema = self.encoder_.schema_
         if not schema.modalities:

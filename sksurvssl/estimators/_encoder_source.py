@@ -14,7 +14,7 @@ from sksurvssl._training.run import Run
 from sksurvssl.estimators._backbones import fit_grids
 from sksurvssl.estimators._base import Subjects, fit_key
 from sksurvssl.estimators._pretrainer import TESSLPretrainer
-from sksurvssl.io._inputs import read_inputs
+from sksurvssl.io._inputs import Inputs, read_inputs
 
 # An encoder that leaves one of these at its default takes the outer estimator's value.
 _INHERITED = ("intensity", "voxel_size", "device", "precision", "checkpoint_dir", "verbose")
@@ -31,7 +31,7 @@ def unwrap_encoder(encoder: Any) -> TESSLPretrainer:
 
 
 def pretrain(
-    outer: Any, X: Any, y: Any, subjects: Subjects, rows: NDArray[np.intp], run: Run
+    outer: Any, X: Any, inputs: Inputs, y: Any, subjects: Subjects, rows: NDArray[np.intp], run: Run
 ) -> TESSLPretrainer:
     """Fit a copy of `outer.encoder` on `rows`, or fetch that fit from `outer.memory`."""
     encoder, defaults = clone(outer.encoder), TESSLPretrainer()
@@ -40,7 +40,6 @@ def pretrain(
     if encoder.random_state is None:
         encoder.set_params(random_state=run.seed)
     encoder._validate_params()
-    inputs = read_inputs(X)
     if len(rows) < len(inputs):
         fit_grids(encoder, inputs)  # a bad held-out scan must not wait for hours of pretraining
     X = X if hasattr(X, "iloc") or isinstance(X, list | tuple) else np.asarray(X)

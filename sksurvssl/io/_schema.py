@@ -31,6 +31,8 @@ class Modality:
     name: str
     grid: ImageGrid
     morphometry: Morphometry | GreyMatter | None = None
+    marks_warped: bool = False
+    """Whether scans are recognised after registration, as in models saved in format 1."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -69,9 +71,12 @@ class VolumeStack:
             volumes[place] = volume
         return volumes
 
-    def unwarped(self, row: int) -> Volume:
-        """Give a scan before any registration, which is slow and whose last digits vary."""
-        return self.modality.grid.load(self.scans[row]) if self.key else self._load(row)
+    def mark(self, row: int) -> float:
+        """Reduce a scan before any registration, whose last digits differ between processors."""
+        modality = self.modality
+        plain = modality.morphometry and not modality.marks_warped
+        volume = modality.grid.load(self.scans[row]) if plain else self._load(row)
+        return _project(volume.reshape(1, -1))[0]
 
     def _load(self, row: int) -> Volume:
         if row in self.resident:
@@ -97,7 +102,7 @@ class Rows(NamedTuple):
         """Reduce each row to one number that recognises it but does not give it back."""
         total = np.zeros(len(self.covariates)) if self.volumes else _project(self.covariates)
         for stack in self.volumes:
-            total += [_project(stack.unwarped(row).reshape(1, -1))[0] for row in range(len(total))]
+            total += [stack.mark(row) for row in range(len(total))]
         return np.sin(3 * total)
 
 

@@ -55,6 +55,15 @@ def test_each_modality_has_its_own_blocks_and_map(scans):
         model.importance_map()
 
 
+def test_importance_does_not_follow_how_often_a_column_is_drawn():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=200)
+    X = rng.normal(size=(200, 100)) + y[:, None] / 3
+    settings = {**SMALL, "n_blocks": 100, "block_size": 10, "sampler": np.repeat([1, 5], 50)}
+    importance = RandomizedDAEnsemble(**settings).fit(X, y).feature_importances_
+    assert importance[:50].sum() == pytest.approx(0.5, abs=0.1)
+
+
 def test_n_jobs_does_not_change_the_result():
     X = np.random.default_rng(0).normal(size=(40, 3000))
     settings = {**SMALL, "n_blocks": 60, "block_size": 2000, "max_epochs": 2}

@@ -37,7 +37,7 @@ from sksurvssl.io._grid import Volume
 from sksurvssl.io._inputs import Inputs
 from sksurvssl.io._schema import Rows
 from sksurvssl.metrics import concordance_index
-from sksurvssl.model_selection import _stratified_ranks
+from sksurvssl.model_selection import stratified_ranks
 
 _MAP = [str, os.PathLike, nib.spatialimages.SpatialImage, "array-like", Mapping]
 _N_PARTITIONS = 20
@@ -284,7 +284,7 @@ class RandomizedDAEnsemble(
         """Fit the learners and the pooling; return the held-out block outputs."""
         random, codes = run.random(0), subject_codes(subjects, len(targets.rows))
         ranks = np.array(
-            [_stratified_ranks(codes, targets.target, random) for _ in range(_N_PARTITIONS)]
+            [stratified_ranks(codes, targets.target, random) for _ in range(_N_PARTITIONS)]
         )
         epochs = self._setting("max_epochs", min(math.ceil(_ROWS_SEEN / len(codes)), 100))
         draws = learners.draw_hyperparameters(self.n_learners, self.n_layers, epochs, random)

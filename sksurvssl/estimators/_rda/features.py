@@ -55,7 +55,7 @@ class VoxelFeatures:
         """Add up, in one image, a value for each voxel of each mask."""
         maps = np.zeros(self.mask.shape, dtype=np.float32)
         maps[self.mask] = values
-        return nib.Nifti1Image(maps.reshape(-1, *maps.shape[-3:]).sum(axis=0), self.affine)
+        return nib.Nifti1Image(maps.sum(axis=0), self.affine)
 
 
 def spans(voxels: list[VoxelFeatures], n_covariates: int) -> list[slice]:
