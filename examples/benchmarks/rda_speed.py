@@ -45,24 +45,30 @@ def against_plain_loop(block_size, n_plain=2):
     )
 
 
-def full_size():
+def full_size(n_anatomical):
     rng = np.random.default_rng(0)
     X, y = rng.random((N_SUBJECTS, 3, 80, 80, 80), dtype=np.float32), np.arange(N_SUBJECTS) % 2
+    # Shared light and dark regions in scanner units, which the defaults take for anatomy.
+    X[:, :n_anatomical] += 3 + np.sin(np.indices(X.shape[2:]) / 3).sum(axis=0) / 2
+    X[:, :n_anatomical] *= 100
     X[y == 0, :, 30:40, 30:40, 30:40] *= 0.8
-    model = RandomizedDAEnsemble(random_state=0, verbose=1)
-    elapsed = seconds(lambda: model.fit(X, y))
+    model = RandomizedDAEnsemble(random_state=0)
+    elapsed, peak = seconds(lambda: model.fit(X, y)), peak_gb()
     covered = len(np.unique(np.concatenate([group.blocks for group in model.groups_], axis=None)))
     print(
-        f"Full size: {elapsed:.0f} s, {peak_gb():.1f} GB with the data, {covered:,} voxels covered"
+        f"Full size: {elapsed:.0f} s, {peak:.1f} GB with the data, "
+        f"{covered:,} of {len(model.feature_importances_):,} columns covered"
     )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true", help="1000 x 9 learners on 3 x 80³ voxels")
+    parser.add_argument("--anatomical", type=int, default=1, help="how many of the 3 are like T1")
+    arguments = parser.parse_args()
     print(hardware())
-    if parser.parse_args().full:
-        full_size()
+    if arguments.full:
+        full_size(arguments.anatomical)
     else:
         against_plain_loop(128)
         against_plain_loop(1538)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from sksurvssl._training.net import Net
 from sksurvssl.nn._autoencoders import AutoencoderStack
@@ -63,8 +64,11 @@ class Curriculum:
         tuning = layer >= len(self.draw.widths)
         n_rows = self.labels.target.shape[1] if tuning else self.x.shape[1]
         order = torch.randperm(n_rows, generator=self.generator).to(self.x.device)
+        # torch gathers on all its threads only along the first axis.
+        flat = self.x.flatten(0, 1)
+        starts = torch.arange(0, len(flat), self.x.shape[1], device=flat.device)[:, None]
         for rows in order.tensor_split(math.ceil(n_rows / _BATCH_SIZE)):
-            arguments: dict[str, Any] = {"x": self.x.index_select(1, rows)}
+            arguments: dict[str, Any] = {"x": F.embedding(starts + rows, flat)}
             if tuning:
                 target, exposure, hazard = self.labels
                 arguments.update(target=target[:, rows], exposure=exposure[:, rows], hazard=hazard)

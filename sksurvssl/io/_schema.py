@@ -83,7 +83,7 @@ class VolumeStack:
             return self.resident[row]
         scan, modality = self.scans[row], self.modality
         if modality.morphometry and (scan.version or not self.small):
-            key = f"{self.key}{scan.version or (self.token, row)}"
+            key = f"{self.key}{scan.version or f'{self.token}/{row}'}"
             volume = cached(key, lambda: modality.load(scan).ravel()).reshape(modality.shape)
         else:
             volume = modality.load(scan)
