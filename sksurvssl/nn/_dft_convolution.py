@@ -112,11 +112,12 @@ def _analyse(values: Tensor, transform: _Transform) -> Iterator[Tensor]:
     """Yield the spectrum of (size³, rows, columns) in 72 parts, each overwriting the last."""
     size = transform.first.shape[1]
     flat = values.view(size, -1)
-    slabs = torch.mm(transform.first, flat, out=_zeros(values, _POINTS, flat.shape[1]))
+    slab = _zeros(values, 2, flat.shape[1])
     lines = _zeros(values, 2 * _POINTS, flat.shape[1] // size)
     planes = _zeros(values, 3 * _POINTS, *values.shape[1:])
-    for slab in slabs.view(_POINTS // 2, 2 * size, -1):
-        torch.mm(transform.second, slab, out=lines)
+    for frequency in transform.first.split(2):
+        torch.mm(frequency, flat, out=slab)
+        torch.mm(transform.second, slab.view(2 * size, -1), out=lines)
         for line in lines.view(_POINTS, 2 * size, -1):
             torch.mm(transform.third, line, out=planes.flatten(1))
             yield planes
