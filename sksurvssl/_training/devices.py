@@ -1,4 +1,4 @@
-"""Choosing a device and a precision, and seeding without touching the caller's generators."""
+"""Choosing a device, and seeding without touching the caller's generators."""
 
 import threading
 from collections.abc import Iterator
@@ -21,15 +21,6 @@ def resolve_device(device: str | torch.device) -> torch.device:
     except (RuntimeError, AssertionError, ImportError) as error:
         raise ValueError(f"device={device!r} is not available here; try 'auto'.") from error
     return found
-
-
-def use_bfloat16(precision: str, device: torch.device) -> bool:
-    """Decide whether to train under bfloat16 autocast: by default only where that is faster."""
-    if precision != "auto":
-        return precision == "bfloat16"
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def derive_seed(*parts: int) -> int:

@@ -15,8 +15,9 @@ import torch
 
 from sksurvssl._files import write_tensors
 from sksurvssl._training.callbacks import read_checkpoint
-from sksurvssl._training.devices import derive_seed, resolve_device, use_bfloat16
+from sksurvssl._training.devices import derive_seed, resolve_device
 from sksurvssl._training.distributed import World
+from sksurvssl._training.precision import use_bfloat16
 
 _STALE_SECONDS = 3600
 

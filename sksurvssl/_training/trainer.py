@@ -20,6 +20,7 @@ from sksurvssl._training.distributed import World
 from sksurvssl._training.gradients import backward_in_chunks
 from sksurvssl._training.net import Net, divergence
 from sksurvssl._training.objectives import Objective
+from sksurvssl._training.precision import mixed_precision
 from sksurvssl._training.run import Run
 from sksurvssl.io._schema import Rows
 
@@ -131,8 +132,12 @@ class ChunkedNet(Net):
 
     def _forward(self, chunk: list[Tensor]) -> Tensor:
         mixed = self.run.bfloat16 and chunk[0].ndim == 5  # tables gain nothing from it
-        with torch.autocast(self.run.device.type, torch.bfloat16) if mixed else nullcontext():
-            return self.module_(*chunk)
+        with mixed_precision(self.run.device) if mixed else nullcontext():
+            outputs = self.module_(*chunk)
+        # Autocast keeps its casts of the weights until the outermost block ends, and `fit` is
+        # one. They would hide the optimiser's steps, even from a backbone's own autocast.
+        torch.clear_autocast_cache()
+        return outputs
 
     def _loss(self, rows: Tensor, outputs: Tensor) -> Tensor:
         return self.criterion_(self.run.world.gather(outputs, len(rows)), rows)

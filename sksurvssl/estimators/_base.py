@@ -44,7 +44,8 @@ voxel_size : float, optional
 device : str or torch.device, default="auto"
     "auto" is CUDA where present.
 precision : {"auto", "float32", "bfloat16"}, default="auto"
-    For training networks on scans. "auto" is bfloat16 where the hardware is fast at it.
+    For training networks on scans. "auto" is bfloat16 where the hardware is fast at it. On a CPU,
+    3D convolutions outside the paper's encoder stay in float32.
     Prediction is always float32.
 callbacks : list, optional
     skorch callbacks.

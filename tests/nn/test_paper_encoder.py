@@ -61,7 +61,7 @@ def test_bfloat16_outputs_and_gradients(encoder, volumes, expected):
         outputs = encoder(volumes[:1])
     assert outputs.dtype == torch.bfloat16
     assert relative_error(outputs.float(), expected[:1]) < 2e-2
-    weights = [encoder.conv2.weight, encoder.conv3.weight]
+    weights = [encoder.conv2.weight, encoder.conv3.weight, encoder.conv4.weight]
     mixed = torch.autograd.grad(outputs.float().square().sum(), weights)
     exact = torch.autograd.grad(encoder(volumes[:1]).square().sum(), weights)
     for a, b in zip(mixed, exact, strict=True):
