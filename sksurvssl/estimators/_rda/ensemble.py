@@ -68,7 +68,7 @@ class RandomizedDAEnsemble(
         L, the depth of each stack.
     block_size : int or "auto", default="auto"
         Voxels or columns in a block. "auto" is 128, or more if the blocks would not cover
-        every voxel.
+        every voxel. A weighted `sampler` may still leave voxels of low weight unread.
     sampler : {"auto", "uniform", "entropy", "t-test"}, image, array or dict, default="auto"
         Which voxels are drawn more often: none, those that vary, those related to `y`, or those
         of high weight in a map (for a table, a weight for each column). "auto" is uniform, but
