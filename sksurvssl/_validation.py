@@ -2,36 +2,75 @@
 
 import os
 import re
-from typing import Any, NamedTuple
+from collections.abc import Sequence, Sized
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+
+#: Any `X`: a table, a sequence of scans, an array of volumes, or a frame that mixes them.
+Data: TypeAlias = pd.DataFrame | pd.Series | NDArray[Any] | Sequence[object]
+#: scikit-survival's structured array of events and times.
+Records: TypeAlias = NDArray[np.void]
+#: Each row's subject, or None if nothing names them.
+Subjects: TypeAlias = NDArray[np.str_] | None
+Seed: TypeAlias = int | np.random.RandomState | None
+Floats: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+Indices: TypeAlias = NDArray[np.intp]
 
 SUBJECT = "subject"
 MAX_CAUSES = 20
 _BIDS_SUBJECT = re.compile(r"(?:^|_)(sub-[A-Za-z0-9]+)")
 
 
-class Outcome(NamedTuple):
-    """Checked survival labels. Code 0 is censoring; 1 to K are causes."""
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Checked survival labels: what ended each row's follow-up, and between which times."""
 
     event: NDArray[np.int64]
-    time: NDArray[np.float64]
+    """0 is censoring; 1 to K are causes."""
+    earliest: Floats
+    latest: Floats
+    """Equal to `earliest` where the time is known exactly. NaN marks a row without an outcome."""
 
-    def take(self, rows: Any) -> "Outcome":
+    @classmethod
+    def exact(cls, event: NDArray[np.int64], time: Floats) -> Self:
+        """Make outcomes whose times are known."""
+        return cls(event, time, time)
+
+    @cached_property
+    def time(self) -> Floats:
+        """Give the middle of each interval."""
+        return self.earliest + (self.latest - self.earliest) / 2
+
+    def take(self, rows: Indices | Mask) -> "Outcome":
         """Select rows."""
-        return Outcome(self.event[rows], self.time[rows])
+        return Outcome(self.event[rows], self.earliest[rows], self.latest[rows])
 
-    def to_records(self) -> NDArray[Any]:
+    def first_cause(self) -> "Outcome":
+        """Keep cause 1. Those whom another cause took stay free of it to the end."""
+        end = self.latest.max()
+        competed = self.event > 1
+        return Outcome(
+            np.where(competed, 0, self.event),
+            np.where(competed, end, self.earliest),
+            np.where(competed, end, self.latest),
+        )
+
+    def to_records(self) -> Records:
         """Return a structured array, with a boolean event unless there are competing risks."""
         kind = bool if self.event.max() <= 1 else np.int64
         y = np.empty(len(self.time), dtype=[("event", kind), ("time", np.float64)])
-        y["event"], y["time"] = self
+        y["event"] = self.event
+        y["time"] = self.time
         return y
 
 
-def is_survival(y: Any) -> bool:
+def is_survival(y: object) -> bool:
     """Tell scikit-survival's structured array from other targets."""
     return isinstance(y, np.ndarray) and y.dtype.names is not None
 
@@ -86,17 +125,17 @@ def check_outcome(
         )
     if need_event and not event.any():
         raise ValueError("y has no events: all samples are censored.")
-    return Outcome(event.astype(np.int64), time)
+    return Outcome.exact(event.astype(np.int64), time)
 
 
-def refuse_rows(bad: NDArray[np.bool_], problem: str) -> None:
+def refuse_rows(bad: Mask, problem: str) -> None:
     """Raise, naming the first bad row, if there is one."""
     if bad.any():
         others = f" and {bad.sum() - 1} more" if bad.sum() > 1 else ""
         raise ValueError(f"{problem} in row {bad.argmax()}{others}.")
 
 
-def check_same_length(n_rows: int, **others: Any) -> None:
+def check_same_length(n_rows: int, **others: Sized | None) -> None:
     """Raise unless each named sequence has as many rows as `X`."""
     for name, values in others.items():
         if values is not None and len(values) != n_rows:
@@ -106,7 +145,7 @@ def check_same_length(n_rows: int, **others: Any) -> None:
             )
 
 
-def check_times(times: ArrayLike) -> NDArray[np.float64]:
+def check_times(times: ArrayLike) -> Floats:
     """Read the times at which curves are evaluated."""
     grid = np.atleast_1d(np.asarray(times, dtype=np.float64))
     if grid.ndim != 1 or not grid.size or not (grid >= 0).all():
@@ -114,7 +153,7 @@ def check_times(times: ArrayLike) -> NDArray[np.float64]:
     return grid
 
 
-def find_subjects(X: Any, groups: ArrayLike | None = None) -> NDArray[np.str_] | None:
+def find_subjects(X: Any, groups: ArrayLike | None = None) -> Subjects:
     """Name each row's subject, or return None if nothing does.
 
     The sources are `groups`, else an index level named ``subject``, else the BIDS ``sub-<label>``
@@ -136,12 +175,12 @@ def find_subjects(X: Any, groups: ArrayLike | None = None) -> NDArray[np.str_] |
     return labels.astype(str)
 
 
-def subject_codes(subjects: NDArray[np.str_] | None, n_rows: int) -> NDArray[np.intp]:
+def subject_codes(subjects: Subjects, n_rows: int) -> Indices:
     """Give subjects numbers from 0. Rows of unknown subjects count as one subject each."""
     return np.arange(n_rows) if subjects is None else pd.factorize(subjects)[0]
 
 
-def _bids_subjects(X: Any) -> NDArray[np.str_] | None:
+def _bids_subjects(X: object) -> Subjects:
     columns: list[Any]
     if isinstance(X, pd.DataFrame):
         columns = [column.to_numpy() for _, column in X.select_dtypes(exclude="number").items()]

@@ -1,23 +1,21 @@
 """Where in a scan a survival model looked."""
 
-from typing import Any
-
 import nibabel as nib
 import torch
+from sklearn.base import BaseEstimator
 from torch import Tensor
 
 from sksurvssl._extras import import_extra
+from sksurvssl._training import mean_pmf, risk_of
+from sksurvssl._validation import Data
 from sksurvssl.estimators import DeepHitSurvival
-from sksurvssl.estimators._backbones import prediction_chunk_size
-from sksurvssl.io._grid import Volume
-from sksurvssl.io._morphometry import Morphometry
-from sksurvssl.io._schema import VolumeStack
+from sksurvssl.nn import Batch
 
 __all__ = ["attribution_maps"]
 
 
 def attribution_maps(
-    model: Any, X: Any, *, modality: str | None = None, n_steps: int = 16
+    model: BaseEstimator, X: Data, *, modality: str | None = None, n_steps: int = 16
 ) -> list[nib.Nifti1Image]:
     """Share out each row's predicted risk among its voxels, by integrated gradients.
 
@@ -59,32 +57,26 @@ def attribution_maps(
         )
     data = model._prepare(X)
     place = model.schema_.place_of(modality)
-    chunk_size = prediction_chunk_size(model.chunk_size, model._backbone, model.schema_)
-    knots = torch.from_numpy(model.unique_times_).float()
+    chunk_size = model.backbone_.prediction_chunk_size(model.chunk_size, model.schema_)
 
-    def risk(path: Tensor, *others: Tensor) -> Tensor:
-        pmf = model.module_(*others[:place], path, *others[place:]).softmax(-1).mean(0)
-        incidence = torch.nn.functional.pad(pmf[:, : len(knots) - 1].cumsum(1), (1, 0))
-        return torch.trapezoid(incidence, knots)
+    # captum repeats each further argument for every point on the path.
+    def risk(path: Tensor, present: Tensor, covariates: Tensor, *others: Tensor) -> Tensor:
+        batch = Batch([*others[:place], path, *others[place:]], present, covariates)
+        return risk_of(mean_pmf(model.module_, batch), model.unique_times_)
 
     maps = []
-    for row in range(len(data.covariates)):
-        arrays = [*(stack[[row]] for stack in data.volumes), data.covariates[[row]]]
-        inputs = [torch.from_numpy(array) for array in arrays]
-        scan = inputs.pop(place)
+    explained = data.volumes[place]
+    for row, scan in enumerate(explained.scans):
+        volumes = [torch.from_numpy(stack[[row]]) for stack in data.volumes]
+        volume = volumes.pop(place)
+        present = torch.from_numpy(data.present[[row]])
+        covariates = torch.from_numpy(data.covariates[[row]])
         shares = captum.IntegratedGradients(risk).attribute(
-            scan,
-            additional_forward_args=tuple(inputs),
+            volume,
+            additional_forward_args=(present, covariates, *volumes),
             n_steps=n_steps,
             internal_batch_size=chunk_size,
         )
-        maps.append(_to_scan(shares[0].sum(0).detach().float().numpy(), data.volumes[place], row))
+        amounts = shares[0].sum(0).detach().float().numpy()
+        maps.append(scan.to_image(explained.modality.pull_back(amounts, scan)))
     return maps
-
-
-def _to_scan(shares: Volume, stack: VolumeStack, row: int) -> nib.Nifti1Image:
-    scan, grid, morphometry = stack.scans[row], stack.modality.grid, stack.modality.morphometry
-    if isinstance(morphometry, Morphometry):
-        shares = morphometry.pull_back(shares, grid.load(scan))
-    # Shares add up, so each is divided among the voxels that it covers.
-    return scan.to_image(grid.unload(shares, scan) / float(grid.sampling(scan)[1].prod()))

@@ -16,7 +16,8 @@ from sklearn.svm import SVR
 
 from sksurvssl import RandomizedDAEnsemble
 from sksurvssl.estimators._rda.modalities import fit_schema
-from sksurvssl.io._inputs import read_inputs
+from sksurvssl.io import read_inputs
+from sksurvssl.preprocessing import Dataset
 from sksurvssl.trials import compare_markers
 
 
@@ -44,7 +45,8 @@ def linear_svr(*arguments):
 def grey_matter_svr(modalities, y, train, test):
     """RBF SVR on the rDA's grey matter, to tell the maps' gain from the learners'."""
     X = np.stack(modalities, axis=1)
-    stacks = fit_schema(read_inputs(X[train]), True, "auto", None).prepare(read_inputs(X)).volumes
+    schema = fit_schema(read_inputs(X[train]), True, "auto", None)
+    stacks = Dataset(schema, read_inputs(X)).volumes
     return kernel_svr([255 * stack[range(len(X))][:, 1] for stack in stacks], y, train, test)
 
 

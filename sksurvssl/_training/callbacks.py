@@ -1,125 +1,106 @@
-"""Early stopping, the learning-rate schedule, checkpoints and progress bars."""
+"""Early stopping, the learning-rate schedule and progress bars."""
 
 import math
-import warnings
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import torch
 from skorch.callbacks import Callback
+from torch import Tensor
 from tqdm.auto import tqdm
 
-from sksurvssl._files import read_tensors, write_tensors
-from sksurvssl._training.net import StopTraining
+from sksurvssl._training.batches import Fold
+from sksurvssl._training.chunked import ChunkedNet
+
+_WARM_UP = 0.1  # of all steps
 
 
-class RestoreBest(Callback):
-    """Stop after `patience` epochs without a lower validation loss, and restore the best epoch."""
+class KeepBest(Callback):
+    """Stop after `patience` epochs without a lower held-out loss, and restore the best weights.
 
-    def __init__(self, patience: int) -> None:
+    The weights from before the first epoch compete too, so training cannot make a model worse.
+    """
+
+    def __init__(self, patience: int | None, restore: bool) -> None:
         self.patience = patience
+        self.restore = restore
 
-    def initialize(self) -> "RestoreBest":
+    def initialize(self) -> Self:
         """Forget any earlier fit."""
         self.best_epoch_ = 0
-        self.best_weights_: dict[str, torch.Tensor] = {}
+        self.best_loss_ = math.inf
+        self.best_weights_: dict[str, Tensor] = {}
+        self.starting_loss_: float | None = None
         return self
 
-    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
-        """Keep the weights if they are the best so far."""
-        if net.history[-1]["valid_loss_best"]:
-            self.best_epoch_ = len(net.history)
-            self.best_weights_ = {k: v.clone() for k, v in net.module_.state_dict().items()}
-        elif len(net.history) - self.best_epoch_ >= self.patience:
-            raise StopTraining
+    def on_epoch_begin(self, net: ChunkedNet, dataset_valid: Fold, **kwargs: Any) -> None:
+        """Measure the starting point, which other callbacks may have loaded."""
+        if self.starting_loss_ is None:
+            self.starting_loss_ = net.held_out_loss(dataset_valid)
+            self._keep(net, len(net.history) - 1, self.starting_loss_)
 
-    def on_train_end(self, net: Any, **kwargs: Any) -> None:
+    def on_epoch_end(self, net: ChunkedNet, **kwargs: Any) -> None:
+        """Keep the weights if they are the best so far."""
+        loss = net.history[-1]["valid_loss"]
+        if loss < self.best_loss_:
+            self._keep(net, len(net.history), loss)
+        elif self.patience and len(net.history) - self.best_epoch_ >= self.patience:
+            net.stopped = True
+
+    def on_train_end(self, net: ChunkedNet, **kwargs: Any) -> None:
         """Restore them."""
+        net.starting_loss = self.starting_loss_
         if self.best_weights_:
             net.module_.load_state_dict(self.best_weights_)
 
+    def _keep(self, net: ChunkedNet, epoch: int, loss: float) -> None:
+        self.best_epoch_ = epoch
+        self.best_loss_ = loss
+        if self.restore:
+            self.best_weights_ = {k: v.clone() for k, v in net.module_.state_dict().items()}
+
 
 class CosineSchedule(Callback):
-    """Warm up over a tenth of the steps, then decay along a half cosine."""
+    """Warm up, then decay along a half cosine."""
 
-    def __init__(self, rates: list[float], n_batches: int) -> None:
-        self.rates, self.n_batches = rates, n_batches
+    def __init__(self, n_batches: int) -> None:
+        self.n_batches = n_batches
 
-    def on_batch_begin(self, net: Any, training: bool = False, **kwargs: Any) -> None:
+    def on_batch_begin(self, net: ChunkedNet, training: bool = False, **kwargs: Any) -> None:
         """Set the rates from the position in the history, so that there is no state to save."""
         if training:
             step = (len(net.history) - 1) * self.n_batches + len(net.history[-1]["batches"])
             done = step / (net.max_epochs * self.n_batches + 1)
-            factor = min(10 * done, (1 + math.cos(math.pi * done)) / 2)
-            for group, rate in zip(net.optimizer_.param_groups, self.rates, strict=True):
-                group["lr"] = rate * factor
-
-
-class Resume(Callback):
-    """Save everything after each epoch, and continue from there in the next fit."""
-
-    def __init__(self, path: Path, writer: bool) -> None:
-        self.path, self.writer = path, writer
-
-    def on_train_begin(self, net: Any, **kwargs: Any) -> None:
-        """Load the checkpoint, if there is one."""
-        state = read_checkpoint(self.path)
-        if state is not None:
-            net.module_.load_state_dict(state["module"])
-            net.optimizer_.load_state_dict(state["optimizer"])
-            net.history.extend(state["history"])
-            for name, callback in net.callbacks_:
-                vars(callback).update(state["callbacks"].get(name, {}))
-
-    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
-        """Replace the checkpoint."""
-        if self.writer:
-            state = {
-                "module": net.module_.state_dict(),
-                "optimizer": net.optimizer_.state_dict(),
-                "history": list(net.history),
-                "callbacks": {name: _fitted_state(callback) for name, callback in net.callbacks_},
-            }
-            write_tensors(self.path, state)
-
-
-def read_checkpoint(path: Path) -> Any:
-    """Read a checkpoint. A missing or damaged one gives None, and the work is done again."""
-    try:
-        return read_tensors(path) if path.exists() else None
-    except ValueError as error:
-        warnings.warn(f"Ignoring a checkpoint: {error}", stacklevel=2)
-        return None
-
-
-def _fitted_state(callback: Callback) -> dict[str, Any]:
-    return {
-        name: value
-        for name, value in vars(callback).items()
-        if name.endswith("_") and isinstance(value, int | float | dict)
-    }
+            factor = min(done / _WARM_UP, (1 + math.cos(math.pi * done)) / 2)
+            for group in net.optimizer_.param_groups:
+                group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
 
 
 class Progress(Callback):
     """A bar over all training steps, with the latest losses."""
 
     def __init__(self, title: str, n_batches: int) -> None:
-        self.title, self.n_batches = title, n_batches
+        self.title = title
+        self.n_batches = n_batches
 
-    def on_train_begin(self, net: Any, **kwargs: Any) -> None:
+    def __getstate__(self) -> dict[str, object]:
+        # skorch's Checkpoint can pickle the net in mid-training, and a bar holds a stream.
+        return {"title": self.title, "n_batches": self.n_batches}
+
+    def on_train_begin(self, net: ChunkedNet, **kwargs: Any) -> None:
         """Open the bar."""
-        total, done = (epochs * self.n_batches for epochs in (net.max_epochs, len(net.history)))
+        total = net.max_epochs * self.n_batches
+        done = len(net.history) * self.n_batches
         self.bar = tqdm(desc=self.title, total=total, initial=done, unit="step", mininterval=0.5)
 
-    def on_batch_end(self, net: Any, training: bool = False, **kwargs: Any) -> None:
+    def on_batch_end(self, net: ChunkedNet, training: bool = False, **kwargs: Any) -> None:
         """Advance it."""
-        self.bar.update(training)
+        if training:
+            self.bar.update()
 
-    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+    def on_epoch_end(self, net: ChunkedNet, **kwargs: Any) -> None:
         """Show the losses."""
         losses = {key: value for key, value in net.history[-1].items() if key.endswith("_loss")}
         self.bar.set_postfix(losses, refresh=False)
 
-    def on_train_end(self, net: Any, **kwargs: Any) -> None:
+    def on_train_end(self, net: ChunkedNet, **kwargs: Any) -> None:
         """Close it."""
         self.bar.close()

@@ -1,16 +1,16 @@
 """The exact gradient of a whole batch, in the memory of one chunk."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from sksurvssl._training.devices import seeded
+from sksurvssl.nn import Batch
 
 
 def backward_in_chunks(
-    forward: Callable[[Any], Tensor], chunks: Sequence[Any], loss_of: Callable[[Tensor], Tensor]
+    forward: Callable[[Batch], Tensor], chunks: Sequence[Batch], loss_of: Callable[[Tensor], Tensor]
 ) -> tuple[Tensor, Tensor]:
     """Backpropagate a loss that couples all chunks; return it and the outputs.
 
@@ -21,14 +21,17 @@ def backward_in_chunks(
     *early, last = chunks
     seeds = torch.randint(2**31, (len(early),)).tolist() if early else []
 
-    def replay(chunk: Any, seed: int) -> Tensor:
-        with seeded(seed, chunk[0].device):
+    def replay(chunk: Batch, seed: int) -> Tensor:
+        with seeded(seed, chunk.covariates.device):
             return forward(chunk)
 
     with torch.no_grad():
         cached = [replay(*pair).requires_grad_() for pair in zip(early, seeds, strict=True)]
-    outputs = torch.cat([*cached, forward(last)], dim=-2) if early else forward(last)
+    last_output = forward(last)
+    outputs = torch.cat([*cached, last_output], dim=-2) if early else last_output
     loss = loss_of(outputs)
+    if not last_output.requires_grad:  # a callback froze every weight
+        return loss, outputs
     loss.backward()
     for chunk, seed, output in zip(early, seeds, cached, strict=True):
         replay(chunk, seed).backward(output.grad)

@@ -1,91 +1,105 @@
 """The skorch loop that all three estimators train in."""
 
 import math
-import traceback
 from collections.abc import Callable, Iterable
-from typing import Any
+from numbers import Real
+from typing import Any, Self
 
 import torch
 from skorch import NeuralNet
-from skorch.callbacks import EarlyStopping, EpochTimer
+from skorch.callbacks import Callback, EarlyStopping, EpochTimer
+from skorch.history import History
 from skorch.utils import TeeGenerator
+from torch import Tensor
 
-
-class StopTraining(Exception):
-    """Raised by a callback to end a fit normally."""
+#: A step's ``loss``, and its ``y_pred``: the module's raw output.
+Step = dict[str, Any]
+_BOOKKEEPING = ("dur", "_best", "_batch_count")
 
 
 class Net(NeuralNet):
-    """A `NeuralNet` fed whole batches, which neither hides Ctrl-C nor carries on after NaN.
+    """A `NeuralNet` fed whole batches, which neither hides Ctrl-C nor carries on after NaN."""
 
-    `fit` takes the training and the validation batches, as a pair of iterables.
-    """
+    history: History
+    #: Set by a callback to end the fit, once every other callback has seen the epoch.
+    stopped = False
+    #: Whether callbacks may read a batch's loss at once. Otherwise a GPU never waits for one.
+    watched = False
 
-    history: Any
-
-    @property
-    def _default_callbacks(self) -> list[tuple[str, Any]]:
+    def get_default_callbacks(self) -> list[tuple[str, Callback]]:
+        """Leave out skorch's table of epochs; losses are averaged by `run_single_epoch`."""
         return [("epoch_timer", EpochTimer())]
 
-    def get_split_datasets(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
-        """Return the pair given to `fit`."""
-        return X
+    def count_rows(self, batch: Any) -> int:
+        """Give the weight of a batch in its epoch's loss."""
+        raise NotImplementedError
 
-    def get_iterator(self, dataset: Any, training: bool = False) -> Any:
-        """Return the batches as they are: a `DataLoader` costs more than a small step."""
-        return dataset
+    def notify(self, method_name: str, **cb_kwargs: Any) -> None:
+        """Call a hook on the net and on each callback."""
+        getattr(self, method_name)(self, **cb_kwargs)
+        for _, callback in self.callbacks_:
+            try:
+                getattr(callback, method_name)(self, **cb_kwargs)
+            except KeyboardInterrupt:
+                # skorch's EarlyStopping ends a fit by raising this too.
+                if not isinstance(callback, EarlyStopping):
+                    raise
+                self.stopped = True
 
-    def partial_fit(self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any) -> "Net":
+    def partial_fit(self, X: Any, y: Any = None, classes: None = None, **fit_params: Any) -> Self:
         """Train up to `max_epochs` in all, counting any that a checkpoint brings."""
+        self.check_training_readiness()
         self.notify("on_train_begin", X=X, y=y)
-        try:
-            with torch.enable_grad():
-                self.fit_loop(X, y, epochs=self.max_epochs - len(self.history))
-        except StopTraining:
-            pass
-        except KeyboardInterrupt as interrupt:
-            # skorch's own EarlyStopping ends a fit by raising this too.
-            *_, (frame, _) = traceback.walk_tb(interrupt.__traceback__)
-            if not isinstance(frame.f_locals.get("self"), EarlyStopping):
-                raise
+        with torch.enable_grad():
+            self.fit_loop(X, y)
         self.notify("on_train_end", X=X, y=y)
-        self._check_finite(sum(weight.detach().sum() for weight in self.module_.parameters()))
+        self._check_finite(
+            float(sum(weight.detach().sum() for weight in self.module_.parameters()))
+        )
+        return self
+
+    def fit_loop(self, X: Any, y: Any = None, epochs: None = None, **fit_params: Any) -> Self:
+        """Run epochs on `X`, a pair of the training and the validation set, until one stops."""
+        training, validation = X
+        datasets = {"dataset_train": training, "dataset_valid": validation}
+        phases = [(self.get_iterator(training, training=True), True, "train", self.train_step)]
+        if validation is not None:
+            phases.append((self.get_iterator(validation), False, "valid", self.validation_step))
+        while not self.stopped and len(self.history) < self.max_epochs:
+            self.notify("on_epoch_begin", **datasets)
+            for phase in phases:
+                self.run_single_epoch(*phase)
+            self.notify("on_epoch_end", **datasets)
         return self
 
     def run_single_epoch(
-        self,
-        iterator: Iterable[Any] | None,
-        training: bool,
-        prefix: str,
-        step_fn: Callable[[Any], dict[str, Any]],
-        **fit_params: Any,
+        self, iterator: Iterable[Any], training: bool, prefix: str, step_fn: Callable[[Any], Step]
     ) -> None:
-        """Run over the batches, reading the losses only at the end so that a GPU never waits."""
-        if iterator is None:
-            return
-        self._set_training(training)
-        records, losses = [], []
+        """Run over the batches, and record their losses and the epoch's."""
+        self.module_.train(training)
+        self.criterion_.train(training)
+        key = f"{prefix}_loss"
+        records, losses, sizes = [], [], []
         for batch in iterator:
             self.notify("on_batch_begin", batch=batch, training=training)
             step = step_fn(batch)
             losses.append(step["loss"].detach())
+            sizes.append(self.count_rows(batch))
             records.append(self.history[-1]["batches"][-1])
-            records[-1].update(
-                {f"{prefix}_loss": losses[-1], f"{prefix}_batch_size": len(batch[1])}
-            )
+            records[-1][f"{prefix}_batch_size"] = sizes[-1]
+            if self.watched:
+                records[-1][key] = losses[-1].item()
             self.notify("on_batch_end", batch=batch, training=training, **step)
-        values = torch.stack(losses).tolist()
-        for record, value in zip(records, values, strict=True):
-            record[f"{prefix}_loss"] = value
-        sizes = [record[f"{prefix}_batch_size"] for record in records]
-        mean = sum(value * size for value, size in zip(values, sizes, strict=True)) / sum(sizes)
+        for record, loss in zip(records, torch.stack(losses).tolist(), strict=True):
+            record[key] = loss
+        mean = mean_loss(losses, sizes)
         self._check_finite(mean)
-        earlier = [epoch[f"{prefix}_loss"] for epoch in list(self.history)[:-1]]
-        self.history.record(f"{prefix}_loss", mean)
-        self.history.record(f"{prefix}_loss_best", mean < min(earlier, default=math.inf))
+        earlier = [epoch[key] for epoch in list(self.history)[:-1]]
+        self.history.record(key, mean)
+        self.history.record(f"{key}_best", mean < min(earlier, default=math.inf))
         self.history.record(f"{prefix}_batch_count", len(records))
 
-    def train_step(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
+    def train_step(self, batch: Any, **fit_params: Any) -> Step:
         """Take one step, without the closure and the module walks of skorch's own."""
         for group in self.optimizer_.param_groups:
             for weight in group["params"]:
@@ -96,24 +110,27 @@ class Net(NeuralNet):
         self.optimizer_.step()
         return step
 
-    def losses(self) -> list[dict[str, float]]:
-        """List each epoch's number and losses."""
-        keys = "epoch", "train_loss", "valid_loss"
-        return [{key: epoch[key] for key in keys if key in epoch} for epoch in self.history]
+    def summary(self) -> list[dict[str, float]]:
+        """List each epoch's number, its losses, and the numbers that callbacks recorded."""
+        return [
+            {
+                key: value if isinstance(value, int) else float(value)
+                for key, value in epoch.items()
+                if isinstance(value, Real) and not key.endswith(_BOOKKEEPING)
+            }
+            for epoch in self.history
+        ]
 
-    def release(self) -> None:
-        """Keep only the module, on the CPU, and the history: no data and no optimiser state."""
-        history = self.history
-        self.history, self.callbacks = type(history)(), None
-        self.trim_for_prediction()
-        self.history, self.device = history, "cpu"
-        self.module_.cpu().zero_grad()
-
-    def _check_finite(self, value: Any) -> None:
+    def _check_finite(self, value: float) -> None:
         if not math.isfinite(value):
-            raise divergence(
-                f"the loss or weights became NaN or infinite in epoch {len(self.history)}"
-            )
+            epoch = len(self.history)
+            raise divergence(f"the loss or weights became NaN or infinite in epoch {epoch}")
+
+
+def mean_loss(losses: list[Tensor], sizes: list[int]) -> float:
+    """Average the losses of batches by their sizes."""
+    values = torch.stack(losses).tolist()
+    return sum(value * size for value, size in zip(values, sizes, strict=True)) / sum(sizes)
 
 
 def divergence(symptom: str) -> ValueError:

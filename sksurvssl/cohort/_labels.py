@@ -11,7 +11,7 @@ from sksurvssl._validation import SUBJECT, Outcome
 from sksurvssl.cohort._cells import refuse_numbers_as_text
 from sksurvssl.cohort._columns import MONTHS, check_visits, find_column, refuse_cells
 from sksurvssl.cohort._query import evaluate
-from sksurvssl.io._scans import SUFFIXES
+from sksurvssl.io import SUFFIXES
 
 _GAPS = ("no time", "status unknown", "no scan", "missing covariate")
 
@@ -111,7 +111,7 @@ def make_survival_data(
     X = pd.DataFrame(dict([*scans.items(), *features.items()]), index=visits.index)[kept]
     X.index = pd.Index(visits[SUBJECT][kept])
     X.attrs = {"left_out": counts}
-    y = Outcome(rows["code"].to_numpy(), rows["time"].to_numpy()).take(kept).to_records()
+    y = Outcome.exact(rows["code"].to_numpy(), rows["time"].to_numpy()).take(kept).to_records()
     return (X, y, left_out) if return_left_out else (X, y)
 
 

@@ -11,7 +11,7 @@ from sksurvssl.cohort._cells import tidy
 from sksurvssl.cohort._columns import as_text, find_column, present
 from sksurvssl.cohort._tables import read_delimited
 from sksurvssl.cohort._times import read_dates
-from sksurvssl.io._scans import SUFFIXES
+from sksurvssl.io import SUFFIXES
 
 PATH, VISIT, DATE = "{path}", "{visit}", "{date}"  # Braces keep them apart from a table's columns.
 _GRAY = "*_segm-graymatter_space-Ixi549Space_modulated-on_probability.nii*"

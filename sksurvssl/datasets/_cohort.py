@@ -97,7 +97,7 @@ def make_cohort(
     risk, times = true_risk(rows), np.arange(MAX_FOLLOW_UP + 1.0)
     return Bunch(
         X=rows.assign(t1=np.fromiter(scans, dtype=object))[["t1", "age"]],
-        y=Outcome(rows["event"].to_numpy(), rows["time"].to_numpy()).to_records(),
+        y=Outcome.exact(rows["event"].to_numpy(), rows["time"].to_numpy()).to_records(),
         risk=risk,
         times=times,
         survival=true_survival(risk, times),

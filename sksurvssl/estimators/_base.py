@@ -1,11 +1,9 @@
 """What the three estimators share."""
 
-import copy
 import os
 import re
 import textwrap
-from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import joblib
 import numpy as np
@@ -13,59 +11,53 @@ import pandas as pd
 import sksurv  # noqa: F401  # gives Pipeline its survival methods, in every worker
 import torch
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator
-from sklearn.frozen import FrozenEstimator
-from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils._param_validation import StrOptions
 
-from sksurvssl._leakage import SEEN_ATTRIBUTE, Exposure, TrainingRecord, hash_subjects
-from sksurvssl._training.run import Run
-from sksurvssl._validation import SUBJECT, check_same_length, find_subjects
+from sksurvssl._leakage import Evidence, TrainingRecord, label_features, pretrained_rows
+from sksurvssl._training import (
+    Callbacks,
+    Device,
+    FitContext,
+    Precision,
+    identify,
+    identify_callbacks,
+    with_callback_parameter,
+)
+from sksurvssl._validation import Data, Indices, Seed, Subjects, check_same_length, find_subjects
 from sksurvssl._version import __version__
-from sksurvssl.io._inputs import Inputs, read_inputs
-from sksurvssl.io._scans import is_scan, open_scan
-from sksurvssl.io._schema import Rows, Schema
+from sksurvssl.estimators._parameters import AUTO, COMMON_DESCRIPTIONS, COUNT, Folder
+from sksurvssl.io import Inputs, read_inputs
+from sksurvssl.preprocessing import Dataset, SchemaEstimator
 
-Subjects = NDArray[np.str_] | None
-
-AUTO = StrOptions({"auto"})
-COUNT = Interval(Integral, 1, None, closed="left")
-POSITIVE = Interval(Real, 0, None, closed="neither")
-NON_NEGATIVE = Interval(Real, 0, None, closed="left")
-#: Parameters that say where and how visibly a fit runs, and do not decide its result.
-INCIDENTAL = ("checkpoint_dir", "device", "memory", "n_jobs", "verbose")
-
-_COMMON_PARAMETERS = """\
-intensity : {"auto", "gain", "keep"}, default="auto"
-    "gain" divides each scan by its own level, and "keep" preserves levels. "auto" keeps them
-    for modalities with the small, steady values of PET ratios and tissue maps.
-voxel_size : float, optional
-    Millimetres between the voxels of the grid. By default it is learned from the scans.
-device : str or torch.device, default="auto"
-    "auto" is CUDA where present.
-precision : {"auto", "float32", "bfloat16"}, default="auto"
-    For training networks on scans. "auto" is bfloat16 where the hardware is fast at it. On a CPU,
-    3D convolutions outside the paper's encoder stay in float32.
-    Prediction is always float32.
-callbacks : list, optional
-    skorch callbacks.
-checkpoint_dir : path, optional
-    Where to save progress. A fit with the same parameters and data continues from there.
-random_state : int, RandomState instance or None, default=None
-    Seeds everything. Global generators are left alone.
-verbose : int, default=0
-    Whether to show a progress bar.
-"""
+# These say where and how visibly a fit runs, and do not decide its result.
+_INCIDENTAL = ("checkpoint_dir", "device", "memory", "n_jobs", "verbose")
+# These hold code, and are identified by what it builds.
+_CODE = ("backbone", "callbacks", "encoder")
 
 
-class ScanEstimator(BaseEstimator):
-    """An estimator on scans and covariates, which remembers enough to refuse leaky scores."""
+class Task(NamedTuple):
+    """The arguments of a fit, read once."""
+
+    inputs: Inputs
+    y: NDArray[Any] | None
+    subjects: Subjects
+    memory: joblib.Memory | None = None
+    """Where the trained weights may be found, or else should be left."""
+
+    def take(self, rows: Indices) -> "Task":
+        """Select rows."""
+        y = None if self.y is None else self.y[rows]
+        subjects = None if self.subjects is None else self.subjects[rows]
+        return Task(self.inputs.take(rows), y, subjects, self.memory)
+
+
+class ScanEstimator(SchemaEstimator):
+    """An estimator that trains networks, and remembers enough to refuse leaky scores."""
 
     __metadata_request__fit: ClassVar = {"groups": True}
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar = {
+        **SchemaEstimator._parameter_constraints,
         "max_epochs": [AUTO, COUNT],
-        "intensity": [StrOptions({"auto", "gain", "keep"})],
-        "voxel_size": [POSITIVE, None],
         "device": [str, torch.device],
         "precision": [StrOptions({"auto", "float32", "bfloat16"})],
         "callbacks": [list, tuple, None],
@@ -74,17 +66,21 @@ class ScanEstimator(BaseEstimator):
         "verbose": ["verbose"],
     }
 
-    schema_: Schema
+    device: Device
+    precision: Precision
+    callbacks: Callbacks
+    checkpoint_dir: Folder
+    random_state: Seed
+    verbose: int
     record_: TrainingRecord
-    _saw_outcomes: Any = True
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         cls.__doc__ = cls.__doc__ and re.sub(
-            r"( *)%\(common\)s\n", lambda m: textwrap.indent(_COMMON_PARAMETERS, m[1]), cls.__doc__
+            r"( *)%\(common\)s\n", lambda m: textwrap.indent(COMMON_DESCRIPTIONS, m[1]), cls.__doc__
         )
 
-    def fit(self, X: Any, y: Any = None, groups: ArrayLike | None = None) -> Self:
+    def fit(self, X: Data, y: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
         """Fit the model afresh.
 
         Parameters
@@ -102,110 +98,84 @@ class ScanEstimator(BaseEstimator):
         self
             The fitted estimator. If the fit fails, the estimator stays as it was.
         """
-        self._refit(X, y, groups)
+        self._refit(read_task(X, y, groups))
         return self
 
-    def _refit(self, X: Any, y: Any, groups: ArrayLike | None) -> Any:
-        self._validate_params()
-        for name, value in self.get_params(deep=False).items():
-            # scikit-learn's check counts True as the integer 1.
-            allowed = self._parameter_constraints.get(name, ["boolean"])
-            if isinstance(value, bool) and not {"boolean", "verbose"} & set(map(str, allowed)):
-                raise ValueError(f"{name} must be a number; got {value}.")
-        fresh = copy.copy(self)
-        for name in [name for name in vars(fresh) if name.endswith("_")]:
-            delattr(fresh, name)
-        inputs = fresh._read(X, reset=True)
-        if y is not None and not isinstance(y, np.ndarray):
-            y = np.asarray(y)
-        check_same_length(len(inputs), y=None if y is None else np.atleast_1d(y))
-        subjects = find_subjects(X, groups)
-        with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
-            result = fresh._fit(X, inputs, y, subjects)
-        self.__dict__ = fresh.__dict__
-        return result
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, including a callback's as ``callbacks__<name>__<parameter>``.
 
-    def _fit(self, X: Any, inputs: Inputs, y: Any, subjects: Subjects) -> Any:
+        Parameters
+        ----------
+        **params : dict
+            As for any scikit-learn estimator.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
+        nested = {key: params.pop(key) for key in list(params) if key.startswith("callbacks__")}
+        super().set_params(**params)
+        for key, value in nested.items():
+            path = key.removeprefix("callbacks__")
+            self.callbacks = with_callback_parameter(self.callbacks, path, value)
+        return self
+
+    def __sksurvssl_evidence__(self, X: Data, subjects: Subjects) -> Evidence:
+        data = self._prepare(X)
+        return Evidence(
+            prepared=data,
+            trained=self.record_.trained_on(subjects, data.fingerprints),
+            related=self.record_.knows_subject(subjects, data.fingerprints),
+            pretrained=pretrained_rows(X, subjects),
+            saw_outcomes=self._saw_outcomes,
+        )
+
+    @property
+    def _saw_outcomes(self) -> bool:
+        return True
+
+    def _refit(self, task: Task) -> Any:
+        with self._refitting() as fresh:
+            fresh._check_columns(task.inputs, reset=True)
+            return fresh._fit(task)
+
+    def _fit(self, task: Task) -> object:
+        """Set the fitted attributes, and return whatever `fit_transform` can reuse."""
         raise NotImplementedError
 
-    def _start(self, inputs: Inputs, y: Any, subjects: Subjects) -> Run:
-        return Run.start(self, lambda: fit_key(self, inputs, y, subjects))
+    def _start(self, task: Task) -> FitContext:
+        def identify_task() -> str:
+            subjects = None if task.subjects is None else task.subjects.tolist()
+            data = joblib.hash((task.inputs.digest(), task.y, subjects))
+            return identify([__version__, self._plain_parameters(), data], "a parameter")
 
-    def _setting(self, name: str, automatic: Any) -> Any:
-        value = getattr(self, name)
-        return automatic if isinstance(value, str) else value
+        def identify_code() -> str:
+            return joblib.hash(self._code_identities(task.inputs))
 
-    def _read(self, X: Any, *, reset: bool = False) -> Inputs:
-        if not reset:
-            check_is_fitted(self)
-        inputs = read_inputs(X)
-        validate_data(self, inputs.layout, reset=reset, skip_check_array=True)
-        return inputs
+        return FitContext.start(self, identify_task, identify_code, task.memory)
 
-    def _prepare(self, X: Any) -> Rows:
-        inputs = self._read(X)
-        return self.schema_.prepare(inputs)
+    def _plain_parameters(self) -> list[object]:
+        """List the settings that decide the result, and hold no code."""
+        parameters = self.get_params(deep=False).items()
+        plain = {name: value for name, value in parameters if name not in _INCIDENTAL + _CODE}
+        return [type(self).__qualname__, plain]
 
-    def _exposure(self, X: Any, subjects: Subjects) -> Exposure:
-        marks = self._prepare(X).marks()
-        return self.record_.expose(hash_subjects(subjects), marks)
+    def _code_identities(self, inputs: Inputs) -> list[str]:
+        """Identify the networks and callbacks that decide the result."""
+        return identify_callbacks(self.callbacks)
 
-
-def keep_subjects(transformer: Any, X: Any, data: Rows, features: NDArray[Any]) -> Any:
-    """Index a transformer's output by subject, if `X` names them, for a pipeline's next step."""
-    subjects = find_subjects(X)
-    if subjects is None:
-        return features
-    indexed = isinstance(X, pd.DataFrame | pd.Series) and SUBJECT in X.index.names
-    index = X.index if indexed else pd.Index(subjects, name=SUBJECT)
-    frame = pd.DataFrame(features, index, transformer.get_feature_names_out())
-    if transformer._saw_outcomes:
-        seen = transformer.record_.expose(hash_subjects(subjects), data.marks()).related
-        frame.attrs[SEEN_ATTRIBUTE] = "\n".join(np.unique(subjects[seen]))
-    return frame
+    def _label(
+        self, features: NDArray[np.float32], data: Dataset
+    ) -> NDArray[np.float32] | pd.DataFrame:
+        """Index a transformer's output by subject, if `X` names them, for the next step."""
+        supervision = (self.record_, lambda: data.fingerprints) if self._saw_outcomes else None
+        return label_features(features, data.inputs.source, self.get_feature_names_out, supervision)
 
 
-def fit_key(estimator: ScanEstimator, inputs: Inputs, y: Any, subjects: Subjects) -> str:
-    """Hash everything that decides the result of a fit."""
-    names = None if subjects is None else subjects.tolist()
-    return joblib.hash((__version__, _describe(estimator), inputs.digest(), y, names))
-
-
-def _describe(value: Any) -> Any:
-    """Reduce a parameter to plain values, whose hash is the same in every process."""
-    if isinstance(value, FrozenEstimator):
-        weights = value.estimator.module_.state_dict().values()
-        return joblib.hash([weight.numpy() for weight in weights]), _describe(value.estimator)
-    if hasattr(value, "get_params"):
-        params = value.get_params(deep=False).items()
-        fixed = {k: _describe(v) for k, v in params if k not in INCIDENTAL and not k.endswith("_")}
-        return type(value).__name__, fixed
-    if isinstance(value, dict):
-        return {key: _describe(item) for key, item in value.items()}
-    if isinstance(value, str | os.PathLike) and is_scan(value):
-        return open_scan(value, "a parameter").version
-    if isinstance(value, pd.Series):
-        return value.to_numpy()
-    if isinstance(value, list | tuple):
-        return [_describe(item) for item in value]
-    if isinstance(value, np.random.RandomState):
-        return value.get_state()
-    if hasattr(value, "get_fdata"):
-        return np.asarray(value.dataobj), value.affine
-    if callable(value):
-        # A function's name says little, and a lambda's nothing; its code and settings count too.
-        code = getattr(getattr(value, "forward", value), "__code__", None)
-        plain = int | float | str | tuple
-        cells = [cell.cell_contents for cell in getattr(value, "__closure__", None) or ()]
-        settings = [*getattr(code, "co_consts", ()), *cells, *getattr(value, "args", ())]
-        return (
-            getattr(value, "__qualname__", None) or _describe(getattr(value, "func", None)),
-            code and (code.co_code, code.co_names),
-            [item for item in settings if isinstance(item, plain)],
-            {k: _describe(v) for k, v in getattr(value, "keywords", {}).items()},
-            _describe(vars(value).get("__init__")) if isinstance(value, type) else None,
-            _describe(getattr(value, "__defaults__", None)),
-        )
-    return (
-        value if isinstance(value, np.ndarray | int | float | str | None) else type(value).__name__
-    )
+def read_task(X: Data, y: ArrayLike | None, groups: ArrayLike | None) -> Task:
+    """Read the arguments of `fit`."""
+    inputs = read_inputs(X)
+    labels = None if y is None else np.asanyarray(y)
+    check_same_length(len(inputs), y=None if labels is None else np.atleast_1d(labels))
+    return Task(inputs, labels, find_subjects(X, groups))

@@ -3,45 +3,88 @@
 import copy
 import math
 import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import ClassVar
 
+import joblib
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags
 from sklearn.utils._param_validation import HasMethods, Interval
 from torch import Tensor
 
-from sksurvssl._leakage import (
-    SEEN_ATTRIBUTE,
-    Exposure,
-    TrainingRecord,
-    hash_subjects,
-    prepare_scoring,
+from sksurvssl._curves import interpolate, locate, time_grid
+from sksurvssl._leakage import Evidence, TrainingRecord, audit
+from sksurvssl._training import (
+    Callbacks,
+    DeepHitObjective,
+    Device,
+    FitContext,
+    Fold,
+    LeanAdam,
+    Precision,
+    Schedule,
+    SurvivalNet,
+    check_callbacks,
+    derive_seed,
+    first_cause_concordance,
+    fit_linear_path,
+    incidence_of,
+    infer,
+    mean_pmf,
+    resolve_device,
+    risk_of,
+    seeded,
+    survival_of,
+    train,
 )
-from sksurvssl._training.adam import LeanAdam
-from sksurvssl._training.devices import derive_seed, resolve_device, seeded
-from sksurvssl._training.objectives import DeepHitObjective
-from sksurvssl._training.run import Run
-from sksurvssl._training.trainer import Recipe, infer, train
-from sksurvssl._validation import Outcome, check_outcome, check_same_length, subject_codes
-from sksurvssl.estimators import _backbones as backbones
-from sksurvssl.estimators._base import AUTO, COUNT, NON_NEGATIVE, POSITIVE, ScanEstimator, Subjects
-from sksurvssl.estimators._curves import CurvesMixin, Floats, interpolate, locate, time_grid
-from sksurvssl.estimators._encoder_source import pretrain, unwrap_encoder
-from sksurvssl.io._covariates import CovariateCoder
-from sksurvssl.io._inputs import Inputs
-from sksurvssl.io._schema import Schema
-from sksurvssl.metrics import concordance_index
-from sksurvssl.model_selection import stratified_ranks
-from sksurvssl.nn._backbones import Encoder
-from sksurvssl.nn._deephit import marginal_pmf, outcome_masks
-from sksurvssl.nn._networks import SurvivalNetwork
+from sksurvssl._validation import (
+    Data,
+    Floats,
+    Indices,
+    Outcome,
+    Records,
+    Seed,
+    Subjects,
+    check_outcome,
+    subject_codes,
+)
+from sksurvssl.backbones import Backbone, BackboneChoice, ChunkSize, choose_backbone
+from sksurvssl.estimators._base import ScanEstimator, Task
+from sksurvssl.estimators._curves import CurvesMixin
+from sksurvssl.estimators._encoder_source import resolve_encoder, resolve_memory
+from sksurvssl.estimators._hold_out import HoldOut
+from sksurvssl.estimators._parameters import (
+    AUTO,
+    BACKBONE_CONSTRAINTS,
+    COUNT,
+    NON_NEGATIVE,
+    POSITIVE,
+    Auto,
+    Folder,
+    resolve,
+)
+from sksurvssl.estimators._pretrainer import TESSLPretrainer
+from sksurvssl.io import Inputs
+from sksurvssl.nn import (
+    Encoder,
+    SurvivalNetwork,
+    input_scale,
+    marginal_pmf,
+    outcome_masks,
+    time_shapes,
+)
+from sksurvssl.preprocessing import CovariateCoder, Dataset, Intensity, Schema
 
-Split = tuple[NDArray[np.intp], NDArray[np.intp] | None]
-_SMALL_COHORT = 500
+_EPOCHS_WITHOUT_STOPPING = 40
+# A table's batches are sized for this many steps an epoch, within a range.
+_TABLE_STEPS = 16
+_TABLE_BATCH_SIZES = 32, 512
 
 
 class DeepHitSurvival(CurvesMixin, ScanEstimator):
@@ -49,6 +92,10 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
 
     `y` is scikit-survival's structured array. Integer event codes 1 to K are competing risks, with
     1 the event of interest.
+
+    A fit first solves a linear model of the hazards, with its penalty chosen on held-out subjects.
+    Gradient descent then adds what that misses, for as long as held-out subjects gain from it. A
+    fit that ends no better than one curve for everybody warns.
 
     Parameters
     ----------
@@ -65,7 +112,7 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
     n_bins : int, default=30
         Most time bins, placed at quantiles of the event times.
     hidden_layer_sizes : sequence of int, default=(64, 64)
-        Widths of the head's MLP, which runs beside a linear path.
+        Widths of the head's MLP, which adds to the linear model.
     n_members : int, default=8
         Heads whose curves are averaged. On a plain table, or with the compact CNN and up to 500
         subjects, each holds out other subjects, and their pooled loss picks the epoch. Otherwise
@@ -81,7 +128,7 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
     chunk_size : int, None or "auto", default="auto"
         Rows whose activations are in memory at once; it does not change the gradient.
     learning_rate : float, default=0.01
-        Adam's rate for the head.
+        Adam's rate for the head. The linear model needs none.
     encoder_learning_rate : float or "auto", default="auto"
         Adam's rate for the encoder or backbone. "auto" is 0.0001 for the built-in CNNs, else 0.001.
     memory : str, joblib.Memory or None, default=None
@@ -102,9 +149,12 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
     module_ : torch.nn.Module
         The fine-tuned encoder and heads, on the CPU.
     net_ : skorch.NeuralNet
-        The net that trained it, without data or optimiser state.
+        The net that trained it, without data or optimiser state. It predicts as the estimator does.
     history_ : list of dict
-        The losses of each epoch.
+        The losses of each epoch, and any numbers that callbacks recorded.
+    linear_loss_ : float or None
+        The held-out loss of the linear model, before the first epoch. If no epoch has a lower one,
+        that is the fitted model.
 
     Examples
     --------
@@ -119,7 +169,7 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
 
     _parameter_constraints: ClassVar = {
         **ScanEstimator._parameter_constraints,
-        **backbones.CONSTRAINTS,
+        **BACKBONE_CONSTRAINTS,
         "encoder": [HasMethods("fit"), None],
         "gamma": [NON_NEGATIVE],
         "sigma": [POSITIVE],
@@ -135,29 +185,29 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
 
     def __init__(
         self,
-        encoder: Any = None,
+        encoder: TESSLPretrainer | FrozenEstimator | None = None,
         *,
-        backbone: Any = "auto",
+        backbone: BackboneChoice = "auto",
         gamma: float = 0.0,
         sigma: float = 0.1,
         n_bins: int = 30,
-        hidden_layer_sizes: Any = (64, 64),
+        hidden_layer_sizes: Sequence[int] = (64, 64),
         n_members: int = 8,
         validation_fraction: float = 0.125,
         patience: int = 10,
-        batch_size: Any = "auto",
-        chunk_size: Any = "auto",
+        batch_size: int | Auto = "auto",
+        chunk_size: ChunkSize = "auto",
         learning_rate: float = 1e-2,
-        encoder_learning_rate: Any = "auto",
-        memory: Any = None,
-        max_epochs: Any = "auto",
-        intensity: str = "auto",
+        encoder_learning_rate: float | Auto = "auto",
+        memory: Folder | joblib.Memory = None,
+        max_epochs: int | Auto = "auto",
+        intensity: Intensity = "auto",
         voxel_size: float | None = None,
-        device: Any = "auto",
-        precision: str = "auto",
-        callbacks: Any = None,
-        checkpoint_dir: Any = None,
-        random_state: Any = None,
+        device: Device = "auto",
+        precision: Precision = "auto",
+        callbacks: Callbacks = None,
+        checkpoint_dir: Folder = None,
+        random_state: Seed = None,
         verbose: int = 0,
     ) -> None:
         self.encoder = encoder
@@ -184,7 +234,7 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Data | Dataset) -> Floats:
         """Predict risk: minus the restricted mean time free of the event. Higher is earlier.
 
         Parameters
@@ -197,9 +247,9 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
         ndarray of shape (n_rows,)
             With competing risks, the risk of cause 1.
         """
-        return self._risk(1 - self._incidence(X)[:, 0])
+        return risk_of(self._pmf(X), self.unique_times_).numpy()
 
-    def predict_cumulative_incidence(self, X: Any, *, times: ArrayLike | None = None) -> Floats:
+    def predict_cumulative_incidence(self, X: Data, *, times: ArrayLike | None = None) -> Floats:
         """Predict the probability that each cause has struck by each time.
 
         Parameters
@@ -214,10 +264,10 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
         ndarray of shape (n_rows, n_causes, n_times)
             Event code ``k`` is at index ``k - 1``. The causes and survival sum to 1.
         """
-        incidence = self._incidence(X)
+        incidence = incidence_of(self._pmf(X), self.unique_times_).numpy()
         return interpolate(self.unique_times_, incidence, times)
 
-    def score(self, X: Any, y: Any, groups: ArrayLike | None = None) -> float:
+    def score(self, X: Data, y: Records, groups: ArrayLike | None = None) -> float:
         """Give Harrell's concordance of :meth:`predict`, unless the rows would leak.
 
         Parameters
@@ -236,162 +286,214 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
         float
             0.5 is chance.
         """
-        prepare_scoring(self, X, groups)
-        event, time = check_outcome(y, competing=self.n_causes_ > 1)
-        risk = self.predict(X)
-        check_same_length(len(risk), y=time)
-        first_cause = Outcome((event == 1).astype(np.int64), np.where(event > 1, time.max(), time))
-        return concordance_index(first_cause.to_records(), risk)
+        risk = self.predict(audit(self, X, groups).prepared)
+        return first_cause_concordance(y, risk, competing=self.n_causes_ > 1)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
 
-    def _fit(self, X: Any, inputs: Inputs, y: Any, subjects: Subjects) -> None:
-        outcome = check_outcome(y, competing=True)
-        if not all(
-            isinstance(size, int | np.integer) and size > 0 for size in self.hidden_layer_sizes
-        ):
-            raise ValueError(
-                f"hidden_layer_sizes must be positive integers; got {self.hidden_layer_sizes}."
-            )
+    def __sksurvssl_evidence__(self, X: Data, subjects: Subjects) -> Evidence:
+        evidence = super().__sksurvssl_evidence__(X, subjects)
+        if self._frozen is None or not self._frozen._saw_outcomes:
+            return evidence
+        seen = self._frozen.record_.knows_subject(subjects, evidence.prepared.fingerprints)
+        return evidence._replace(pretrained=evidence.pretrained | seen)
+
+    @property
+    def _frozen(self) -> TESSLPretrainer | None:
+        return self.encoder_ if isinstance(self.encoder, FrozenEstimator) else None
+
+    def _fit(self, task: Task) -> None:
+        outcome = check_outcome(task.y, competing=True)
+        sizes = self.hidden_layer_sizes
+        if not all(isinstance(size, Integral) and size > 0 for size in sizes):
+            raise ValueError(f"hidden_layer_sizes must be positive integers; got {sizes}.")
         self.unique_times_ = time_grid(outcome, self.n_bins)
         self.n_causes_ = int(outcome.event.max())
-        self.encoder_ = None if self.encoder is None else unwrap_encoder(self.encoder)
-        run = self._start(inputs, y, subjects)
-        held_out = self._hold_out(outcome, subjects, run, inputs)
-        training, validation = np.flatnonzero(~held_out.all(0)), np.flatnonzero(held_out.any(0))
-        split = training, validation if len(validation) else None
-        if self.encoder_ is None:
-            self.schema_ = backbones.fit_schema(self, inputs)
-        else:
-            self._adopt_encoder(X, inputs, y, subjects, training, run)
-        data = self.schema_.prepare(inputs)
-        self.record_ = TrainingRecord(hash_subjects(subjects), data.marks())
-        bins, fraction = map(torch.from_numpy, locate(self.unique_times_, outcome.time))
-        labels = (
-            bins,
-            torch.from_numpy(outcome.event),
-            fraction.float(),
-            len(self.unique_times_) - 1,
-        )
-        with seeded(derive_seed(run.seed, 1)):
-            self.module_ = self._build_module(marginal_pmf(*labels))
-            if self.encoder_ is None and self.module_.encoder is not None:
-                backbones.adapt_encoder(self.module_.encoder, data)
-            objective = DeepHitObjective(
-                backbones.volume_views(self._backbone, self.schema_, contrastive=False),
-                outcome_masks(*labels, self.n_causes_),
-                torch.from_numpy(held_out),
-                n_causes=self.n_causes_,
-                gamma=self.gamma,
-                sigma=self.sigma,
-            )
-        self.net_ = train(self.module_, objective, data, split, self._recipe(split), run)
-        self.history_ = self.net_.losses()
+        self.encoder_ = None if self.encoder is None else resolve_encoder(self.encoder, self)
+        self.backbone_ = self._choose_backbone(task.inputs)
+        context = self._start(task)
+        hold_out = self._hold_out(task, outcome, context)
+        check_callbacks(self.callbacks, validating=hold_out.members.any(), scores=True)
+        self.schema_ = self._fit_schema(task, hold_out.training_rows, context)
+        data = Dataset(self.schema_, task.inputs)
+        self.record_ = TrainingRecord.of(task.subjects, data.fingerprints)
+        self._train(data, task.y, outcome, hold_out, context)
 
-    def _hold_out(
-        self, outcome: Outcome, subjects: Subjects, run: Run, inputs: Inputs
-    ) -> NDArray[np.bool_]:
-        """Mark the rows that each member holds out."""
-        n_rows = len(outcome.time)
+    def _choose_backbone(self, inputs: Inputs) -> Backbone:
+        if self._frozen is not None:
+            return self._frozen.backbone_
+        choice = self.backbone if self.encoder_ is None else self.encoder_.backbone
+        return choose_backbone(choice, scans=bool(inputs.scans))
+
+    @property
+    def _has_encoder(self) -> bool:
+        return self.encoder_ is not None or self.backbone_.needed_without_pretraining
+
+    def _plain_parameters(self) -> list[object]:
+        of_encoder = [] if self.encoder_ is None else self.encoder_._plain_parameters()
+        return super()._plain_parameters() + of_encoder
+
+    def _code_identities(self, inputs: Inputs) -> list[str]:
+        if self._frozen is not None:
+            networks = [
+                self.backbone_.identify(self._frozen.module_),
+                self._frozen.schema_.digest(),
+            ]
+        elif self.encoder_ is not None:
+            networks = self.encoder_._code_identities(inputs)
+        else:
+            networks = [self.backbone_.identify_untrained(inputs, self.intensity, self.voxel_size)]
+        return networks + super()._code_identities(inputs)
+
+    def _hold_out(self, task: Task, outcome: Outcome, context: FitContext) -> HoldOut:
         # A seeded encoder fixes the split, so that `memory` finds its fit again.
         seed = getattr(self.encoder, "random_state", None) if self.random_state is None else None
         random = (
-            np.random.RandomState(seed) if isinstance(seed, int | np.integer) else run.random(0)
+            np.random.RandomState(int(seed)) if isinstance(seed, Integral) else context.random(0)
         )
-        rank = stratified_ranks(subject_codes(subjects, n_rows), outcome.event, random)
-        period = round(1 / self.validation_fraction) if self.validation_fraction else n_rows
-        if rank.max() + 1 < 2 * period or len(np.unique(rank[outcome.event > 0])) < 2:
-            return np.zeros((self.n_members, n_rows), dtype=bool)
+        subjects = subject_codes(task.subjects, len(task.inputs))
         # One small slice picks the epoch poorly and wastes its subjects, so members take turns.
-        # An encoder that they share would learn each one's slice from the others; only the compact
-        # CNN on a small cohort learns too little for that to matter.
-        rotate = rank.max() < _SMALL_COHORT if inputs.scans else self.encoder is None
-        members = np.arange(self.n_members)[:, None] * (rotate and self._backbone == "auto")
-        return (rank + members) % period == period // 2
+        # But an encoder that they share would learn each one's slice from the others.
+        learns_little = subjects.max() < self.backbone_.defaults.rotating_subjects
+        return HoldOut.draw(
+            subjects,
+            outcome,
+            random,
+            n_members=self.n_members,
+            fraction=self.validation_fraction,
+            rotate=learns_little or not self._has_encoder,
+        )
 
-    def _adopt_encoder(
-        self, X: Any, inputs: Inputs, y: Any, subjects: Subjects, rows: NDArray[np.intp], run: Run
-    ) -> None:
-        coder = CovariateCoder.fit(inputs.table)  # bad covariates must not wait for pretraining
-        if not isinstance(self.encoder, FrozenEstimator):
+    def _fit_schema(self, task: Task, training_rows: Indices, context: FitContext) -> Schema:
+        """Learn how inputs reach the network. An encoder has its own way, once it is pretrained."""
+        inputs, encoder = task.inputs, self.encoder_
+        if encoder is None:
+            return self.backbone_.fit_schema(inputs, self.intensity, self.voxel_size)
+        # Bad input must not wait for hours of pretraining, even in a row that is held out.
+        covariates = CovariateCoder.fit(inputs.table)
+        if self._frozen is None:
+            self.backbone_.check_scans(inputs, encoder.intensity, encoder.voxel_size)
+            if encoder.random_state is None:
+                encoder.set_params(random_state=context.seed)
             # Subjects that no member trains on stay out, or they could not tell when to stop.
-            self.encoder_ = pretrain(self, X, inputs, y, subjects, rows, run)
-        assert self.encoder_ is not None
-        schema = self.encoder_.schema_
-        if not schema.modalities:
-            self.encoder_._read(X)
-        self.schema_ = Schema(schema.modalities, coder) if schema.modalities else schema
+            encoder._refit(task.take(training_rows)._replace(memory=resolve_memory(self.memory)))
+        if encoder.schema_.modalities:
+            return replace(encoder.schema_, covariates=covariates)
+        encoder._check_columns(inputs, reset=False)
+        return encoder.schema_
 
-    @property
-    def _backbone(self) -> Any:
-        return self.backbone if self.encoder_ is None else self.encoder_.backbone
+    def _train(
+        self, data: Dataset, y: Records, outcome: Outcome, hold_out: HoldOut, context: FitContext
+    ) -> None:
+        marginal, masks = _binned_outcomes(outcome, self.unique_times_)
+        with seeded(derive_seed(context.seed, 1)):
+            self.module_ = self._build_module(data, marginal)
+            views = self.backbone_.tuning_views(data)
+        self._solve_linear_model(data, outcome, hold_out, context)
+        objective = DeepHitObjective(
+            views,
+            masks,
+            torch.from_numpy(hold_out.members),
+            n_causes=self.n_causes_,
+            gamma=self.gamma,
+            sigma=self.sigma,
+        )
+        training, validation = hold_out.split(data, y)
+        schedule = self._schedule(len(training), stopping=validation is not None)
+        self.net_ = SurvivalNet(self.module_, objective, schedule, self.schema_, self.unique_times_)
+        train(self.net_, training, validation, context)
+        self.history_ = self.net_.summary()
+        self.linear_loss_ = self.net_.starting_loss
+        judged = validation or training
+        pmf = self._infer(judged, mean_pmf, context.device)
+        hold_out.warn_unless_better(pmf, marginal, agreeing=masks[judged.rows, 0])
 
-    def _build_module(self, pmf: Tensor | None = None) -> SurvivalNetwork:
+    def _build_module(self, data: Dataset, marginal: Tensor) -> SurvivalNetwork:
         encoder: Encoder | None = None
         if self.encoder_ is not None:
             encoder = copy.deepcopy(self.encoder_.module_)
-        elif self.schema_.modalities or self.backbone != "auto":
-            encoder = backbones.build_encoder(self.backbone, self.schema_)
-        blocks = list(encoder.sizes) if encoder else []
-        if self.schema_.modalities or encoder is None:
-            blocks.append(len(self.schema_.covariates.names))
-        if pmf is None:  # the weights are about to be loaded
-            pmf = torch.ones(self.n_causes_ * (len(self.unique_times_) - 1) + 1).softmax(0)
+        elif self._has_encoder:
+            encoder = self.backbone_.build(self.backbone_.input_shapes(self.schema_))
+            self.backbone_.initialise(encoder, data)
         return SurvivalNetwork(
             encoder,
-            blocks,
-            pmf,
+            input_scale(_feature_blocks(encoder, data)),
+            time_shapes(marginal, self.n_causes_),
             n_causes=self.n_causes_,
             n_members=self.n_members,
             hidden=self.hidden_layer_sizes,
         )
 
-    def _recipe(self, split: Split) -> Recipe:
-        n_rows, images = len(split[0]), bool(self.schema_.modalities)
-        slow = images and isinstance(self._backbone, str)
-        if images:
-            batch_size = 32 if self._backbone == "auto" else 16
-        else:
-            batch_size = min(max(math.ceil(n_rows / 16), 32), 512)
-        return Recipe(
+    def _solve_linear_model(
+        self, data: Dataset, outcome: Outcome, hold_out: HoldOut, context: FitContext
+    ) -> None:
+        solution = fit_linear_path(
+            self._infer(Fold.whole(data), SurvivalNetwork.features, context.device),
+            _feature_blocks(self.module_.encoder, data),
+            outcome,
+            self.unique_times_,
+            folds=hold_out.folds(pretrained=self.encoder_ is not None and self._frozen is None),
+            held_out=hold_out.members,
+            rows_a_subject=hold_out.rows_a_subject,
+        )
+        # Processes may round differently, and must start from the same weights.
+        weights, baseline = context.world.exchange(solution)[0]
+        self.module_.hazard_weights.copy_(weights)
+        self.module_.hazard_baseline.copy_(baseline)
+
+    def _schedule(self, n_rows: int, *, stopping: bool) -> Schedule:
+        backbone = self.backbone_
+        defaults = backbone.defaults
+        table_batch_size = int(np.clip(math.ceil(n_rows / _TABLE_STEPS), *_TABLE_BATCH_SIZES))
+        epochs = defaults.tuning_epochs if stopping else _EPOCHS_WITHOUT_STOPPING
+        return Schedule(
             title="Fine-tuning" if self.encoder_ else "Training",
             optimizer=LeanAdam,
+            learning_rate=self.learning_rate,
             groups=partial(
                 SurvivalNetwork.parameter_groups,
                 rate=self.learning_rate,
-                encoder_rate=self._setting("encoder_learning_rate", 1e-4 if slow else 1e-3),
+                encoder_rate=resolve(self.encoder_learning_rate, defaults.tuning_rate),
                 n_rows=n_rows,
             ),
-            max_epochs=self._setting("max_epochs", 40 if images or split[1] is None else 100),
-            batch_size=self._setting("batch_size", batch_size),
-            chunk_size=backbones.resolve_chunk_size(self.chunk_size, self._backbone, self.schema_),
-            cosine=images and self._backbone != "paper",
+            max_epochs=resolve(self.max_epochs, epochs),
+            batch_size=resolve(self.batch_size, defaults.tuning_batch_size or table_batch_size),
+            chunk_size=backbone.chunk_size(self.chunk_size, self.schema_),
+            prediction_chunk_size=backbone.prediction_chunk_size(self.chunk_size, self.schema_),
+            cosine=defaults.tuning_cosine,
             patience=self.patience,
         )
 
-    def _incidence(self, X: Any) -> Floats:
-        data = self._prepare(X)
-        size = backbones.prediction_chunk_size(self.chunk_size, self._backbone, self.schema_)
-        pmf = infer(self.module_, data, size, resolve_device(self.device), _average).double()
-        masses = (pmf[:, :-1] / pmf.sum(1, keepdim=True)).unflatten(1, (self.n_causes_, -1))
-        return torch.nn.functional.pad(masses, (1, 0)).cumsum(2).clamp_(max=1).numpy()
+    def _infer(self, fold: Fold, run: Callable[..., Tensor], device: torch.device) -> Tensor:
+        size = self.backbone_.prediction_chunk_size(self.chunk_size, self.schema_)
+        return infer(self.module_, fold, size, device, run)
 
-    def _survival(self, X: Any) -> Floats:
-        return (1 - self._incidence(X).sum(axis=1)).clip(min=0)
+    def _pmf(self, X: Data | Dataset) -> Tensor:
+        fold = Fold.whole(self._prepare(X))
+        return self._infer(fold, mean_pmf, resolve_device(self.device)).double()
 
-    def _exposure(self, X: Any, subjects: Subjects) -> Exposure:
-        marks, names = self._prepare(X).marks(), hash_subjects(subjects)
-        exposure = self.record_.expose(names, marks)
-        borrowed = exposure.borrowed
-        if subjects is not None and SEEN_ATTRIBUTE in getattr(X, "attrs", {}):
-            borrowed = np.isin(subjects, X.attrs[SEEN_ATTRIBUTE].split("\n"))
-        if isinstance(self.encoder, FrozenEstimator) and self.encoder.estimator._saw_outcomes:
-            borrowed = borrowed | self.encoder.record_.expose(names, marks).related
-        return exposure._replace(borrowed=borrowed)
+    def _survival(self, X: Data | Dataset) -> Floats:
+        return survival_of(self._pmf(X), self.unique_times_).numpy()
 
 
-def _average(logits: Tensor) -> Tensor:
-    return logits.softmax(-1).mean(0)
+def _binned_outcomes(outcome: Outcome, knots: Floats) -> tuple[Tensor, Tensor]:
+    """Give the outputs' marginal distribution, and each row's `outcome_masks`."""
+    bins, fraction = locate(knots, outcome.time)
+    labels = (
+        torch.from_numpy(bins),
+        torch.from_numpy(outcome.event),
+        torch.from_numpy(fraction).float(),
+        len(knots) - 1,
+    )
+    return marginal_pmf(*labels), outcome_masks(*labels, int(outcome.event.max()))
+
+
+def _feature_blocks(encoder: Encoder | None, data: Dataset) -> list[int]:
+    """Give the number of features from each network, and of covariates that none reads."""
+    sizes = [] if encoder is None else list(encoder.sizes)
+    if encoder is None or data.volumes:
+        sizes.append(data.covariates.shape[1])
+    return [size for size in sizes if size]

@@ -1,36 +1,48 @@
 """Time- and event-aware contrastive pretraining."""
 
-from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
-from sksurvssl._leakage import TrainingRecord, hash_subjects
-from sksurvssl._training.devices import resolve_device, seeded
-from sksurvssl._training.objectives import ContrastiveObjective
-from sksurvssl._training.trainer import Recipe, infer, train
-from sksurvssl._validation import Outcome, check_outcome
-from sksurvssl.estimators import _backbones as backbones
-from sksurvssl.estimators._base import (
+from sksurvssl._leakage import TrainingRecord
+from sksurvssl._training import (
+    Callbacks,
+    ContrastiveObjective,
+    Device,
+    EncoderNet,
+    Fold,
+    Precision,
+    Schedule,
+    check_callbacks,
+    infer,
+    resolve_device,
+    seeded,
+    train,
+)
+from sksurvssl._validation import Data, Outcome, Seed, check_outcome
+from sksurvssl.backbones import BackboneChoice, ChunkSize, choose_backbone
+from sksurvssl.estimators._base import ScanEstimator, Task, read_task
+from sksurvssl.estimators._parameters import (
     AUTO,
+    BACKBONE_CONSTRAINTS,
     NON_NEGATIVE,
     POSITIVE,
-    ScanEstimator,
-    Subjects,
-    keep_subjects,
+    Auto,
+    Folder,
+    resolve,
 )
-from sksurvssl.io._inputs import Inputs
-from sksurvssl.io._schema import Rows
-from sksurvssl.nn import LARS
-from sksurvssl.nn._backbones import Encoder
-from sksurvssl.nn._contrastive import LOSSES, check_contrastive_settings
-from sksurvssl.nn._networks import ContrastiveNetwork
-from sksurvssl.nn._views import TableViews
+from sksurvssl.io import Inputs
+from sksurvssl.nn import LARS, LOSSES, ContrastiveNetwork, check_contrastive_settings
+from sksurvssl.preprocessing import Dataset, Intensity
+
+_LARS_RATE_A_ROW = 0.3 / 256  # the paper's rate grows with the batch
 
 
 class TESSLPretrainer(TransformerMixin, ScanEstimator):
@@ -45,7 +57,8 @@ class TESSLPretrainer(TransformerMixin, ScanEstimator):
         "auto" is an MLP for tables and a compact 3D CNN for scans. "paper" is
         :class:`~sksurvssl.nn.PaperEncoder`, and makes the other defaults the paper's. A class or
         factory is called for each modality, with whichever of ``input_shape``, ``in_channels``
-        and ``in_features`` it accepts.
+        and ``in_features`` it accepts. One that builds a :class:`~sksurvssl.nn.CompactCNN` or a
+        ``PaperEncoder`` gets that network's inputs and defaults.
     loss : {"te-ssl", "te-attract", "e-ssl", "ssl"}, default="te-ssl"
         See :func:`~sksurvssl.nn.contrastive_loss`.
     alpha, beta : float, default=1.0, 0.9
@@ -71,9 +84,10 @@ class TESSLPretrainer(TransformerMixin, ScanEstimator):
     module_ : torch.nn.Module
         The encoder, on the CPU.
     net_ : skorch.NeuralNet
-        The net that trained it, without data or optimiser state.
+        The net that trained it, without data or optimiser state. Its ``predict`` gives the
+        encoder's features.
     history_ : list of dict
-        The losses of each epoch.
+        The loss of each epoch, and any numbers that callbacks recorded.
 
     Examples
     --------
@@ -86,7 +100,7 @@ class TESSLPretrainer(TransformerMixin, ScanEstimator):
 
     _parameter_constraints: ClassVar = {
         **ScanEstimator._parameter_constraints,
-        **backbones.CONSTRAINTS,
+        **BACKBONE_CONSTRAINTS,
         "loss": [StrOptions(set(LOSSES))],
         "alpha": [POSITIVE],
         "beta": [NON_NEGATIVE],
@@ -97,24 +111,24 @@ class TESSLPretrainer(TransformerMixin, ScanEstimator):
 
     def __init__(
         self,
-        backbone: Any = "auto",
+        backbone: BackboneChoice = "auto",
         *,
-        loss: str = "te-ssl",
+        loss: Literal["te-ssl", "te-attract", "e-ssl", "ssl"] = "te-ssl",
         alpha: float = 1.0,
         beta: float = 0.9,
         temperature: float = 0.07,
-        batch_size: Any = "auto",
-        chunk_size: Any = "auto",
-        optimizer: str = "auto",
-        learning_rate: Any = "auto",
-        max_epochs: Any = "auto",
-        intensity: str = "auto",
+        batch_size: int | Auto = "auto",
+        chunk_size: ChunkSize = "auto",
+        optimizer: Literal["auto", "lars", "adamw"] = "auto",
+        learning_rate: float | Auto = "auto",
+        max_epochs: int | Auto = "auto",
+        intensity: Intensity = "auto",
         voxel_size: float | None = None,
-        device: Any = "auto",
-        precision: str = "auto",
-        callbacks: Any = None,
-        checkpoint_dir: Any = None,
-        random_state: Any = None,
+        device: Device = "auto",
+        precision: Precision = "auto",
+        callbacks: Callbacks = None,
+        checkpoint_dir: Folder = None,
+        random_state: Seed = None,
         verbose: int = 0,
     ) -> None:
         self.backbone = backbone
@@ -136,7 +150,7 @@ class TESSLPretrainer(TransformerMixin, ScanEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Data | Dataset) -> NDArray[np.float32] | pd.DataFrame:
         """Give the encoder's output, then any covariates that came with the images.
 
         Parameters
@@ -150,16 +164,20 @@ class TESSLPretrainer(TransformerMixin, ScanEstimator):
             In float32. It is a DataFrame indexed by subject if `X` names its subjects, so that
             the next step of a pipeline knows them.
         """
-        inputs = self._read(X)
-        data = self.schema_.prepare(inputs)
-        size = backbones.prediction_chunk_size(self.chunk_size, self.backbone, self.schema_)
-        features = infer(self.module_, data, size, resolve_device(self.device)).numpy()
+        data = self._prepare(X)
+        size = self.backbone_.prediction_chunk_size(self.chunk_size, self.schema_)
+        features = infer(self.module_, Fold.whole(data), size, resolve_device(self.device)).numpy()
         if data.volumes:
-            covariates = self.schema_.covariates.encode(inputs.table)
-            features = np.hstack([features, covariates], dtype=np.float32)
-        return keep_subjects(self, X, data, features)
+            features = data.followed_by_covariates([features])
+        return self._label(features, data)
 
-    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
+    def fit_transform(
+        self, X: Data, y: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> NDArray[np.float32] | pd.DataFrame:
+        """Fit and transform, preparing `X` once. The arguments are those of `fit`."""
+        return self.transform(self._refit(read_task(X, y, groups)))
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """Name the columns of `transform`.
 
         Parameters
@@ -178,7 +196,7 @@ class TESSLPretrainer(TransformerMixin, ScanEstimator):
         covariates = self.schema_.covariates.names if self.schema_.modalities else []
         return np.array(names + covariates, dtype=object)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = self._saw_outcomes
         tags.transformer_tags.preserves_dtype = ["float32"]
@@ -188,36 +206,44 @@ class TESSLPretrainer(TransformerMixin, ScanEstimator):
     def _saw_outcomes(self) -> bool:
         return self.loss != "ssl"
 
-    def _fit(self, X: Any, inputs: Inputs, y: Any, subjects: Subjects) -> None:
+    def _fit(self, task: Task) -> Dataset:
         check_contrastive_settings(self.loss, self.alpha, self.beta, self.temperature)
+        check_callbacks(self.callbacks, validating=False, scores=False)
+        outcome = self._read_outcome(task)
+        self.backbone_ = choose_backbone(self.backbone, scans=bool(task.inputs.scans))
+        context = self._start(task)
+        self.schema_ = self.backbone_.fit_schema(task.inputs, self.intensity, self.voxel_size)
+        data = Dataset(self.schema_, task.inputs)
+        self.record_ = TrainingRecord.of(task.subjects, data.fingerprints, ~np.isnan(outcome.time))
+        with seeded(context.seed):
+            self.module_ = self.backbone_.build(self.backbone_.input_shapes(self.schema_))
+            self.backbone_.initialise(self.module_, data)
+            network = ContrastiveNetwork(self.module_)
+            objective = self._objective(data, outcome)
+        self.net_ = EncoderNet(network, objective, self._schedule(), self.schema_)
+        train(self.net_, Fold.whole(data, task.y), None, context)
+        self.history_ = self.net_.summary()
+        return data
+
+    def _read_outcome(self, task: Task) -> Outcome:
+        n_rows = len(task.inputs)
         if self._saw_outcomes:
-            outcome = check_outcome(y, competing=True, unlabelled=True)
+            outcome = check_outcome(task.y, competing=True, unlabelled=True)
         else:
-            outcome = Outcome(np.zeros(len(inputs), np.int64), np.zeros(len(inputs)))
-        if len(inputs) < 2:
+            outcome = Outcome.exact(np.zeros(n_rows, np.int64), np.zeros(n_rows))
+        if n_rows < 2:
             raise ValueError("Contrastive pretraining needs at least 2 rows; got 1 sample.")
-        run = self._start(inputs, y, subjects)
-        self.schema_ = backbones.fit_schema(self, inputs)
-        data = self.schema_.prepare(inputs)
-        seen = ~np.isnan(outcome.time)
-        names = hash_subjects(None if subjects is None else subjects[seen])
-        self.record_ = TrainingRecord(names, data.marks()[seen])
-        with seeded(run.seed):
-            self.module_ = self._build_module()
-            backbones.adapt_encoder(self.module_, data)
-            network, objective = ContrastiveNetwork(self.module_), self._objective(data, outcome)
-        split = np.arange(len(inputs)), None
-        self.net_ = train(network, objective, data, split, self._recipe(), run)
-        self.history_ = self.net_.losses()
+        return outcome
 
-    def _build_module(self) -> Encoder:
-        return backbones.build_encoder(self.backbone, self.schema_)
+    def _code_identities(self, inputs: Inputs) -> list[str]:
+        backbone = choose_backbone(self.backbone, scans=bool(inputs.scans))
+        networks = backbone.identify_untrained(inputs, self.intensity, self.voxel_size)
+        return [networks, *super()._code_identities(inputs)]
 
-    def _objective(self, data: Rows, outcome: Outcome) -> ContrastiveObjective:
-        views = backbones.volume_views(self.backbone, self.schema_)
+    def _objective(self, data: Dataset, outcome: Outcome) -> ContrastiveObjective:
         time = outcome.time / (np.nanmax(outcome.time) or 1)  # the weights ignore the unit
         return ContrastiveObjective(
-            views or [TableViews(torch.from_numpy(data.covariates))],
+            self.backbone_.pretraining_views(data),
             torch.from_numpy(outcome.event),
             torch.from_numpy(time).float(),
             loss=self.loss,
@@ -226,21 +252,22 @@ class TESSLPretrainer(TransformerMixin, ScanEstimator):
             temperature=self.temperature,
         )
 
-    def _recipe(self) -> Recipe:
-        paper = self.backbone == "paper"
-        lars = self.optimizer == "lars" or (self.optimizer == "auto" and paper)
-        batch_size = self._setting("batch_size", 128 if paper else 64)
-        # The compact CNN starts from useful features, which a fast rate would overwrite.
-        adamw = 2e-4 if self.backbone == "auto" and self.schema_.modalities else 1e-3
-        rate = self._setting("learning_rate", 0.3 * batch_size / 256 if lars else adamw)
-        return Recipe(
+    def _schedule(self) -> Schedule:
+        backbone = self.backbone_
+        defaults = backbone.defaults
+        lars = resolve(self.optimizer, defaults.optimizer) == "lars"
+        batch_size = resolve(self.batch_size, defaults.pretraining_batch_size)
+        rate = _LARS_RATE_A_ROW * batch_size if lars else defaults.adamw_rate
+        return Schedule(
             title="Pretraining",
-            optimizer=partial(LARS, lr=rate) if lars else partial(torch.optim.AdamW, fused=True),
-            groups=lambda network: [{"params": list(network.parameters()), "lr": rate}],
-            max_epochs=self._setting("max_epochs", 50 if paper else 10),
+            optimizer=LARS if lars else torch.optim.AdamW,
+            optimizer_settings={} if lars else {"fused": True},
+            learning_rate=resolve(self.learning_rate, rate),
+            max_epochs=resolve(self.max_epochs, defaults.pretraining_epochs),
             batch_size=batch_size,
-            chunk_size=backbones.resolve_chunk_size(
-                self.chunk_size, self.backbone, self.schema_, 2
+            chunk_size=backbone.chunk_size(
+                self.chunk_size, self.schema_, ContrastiveObjective.n_views
             ),
+            prediction_chunk_size=backbone.prediction_chunk_size(self.chunk_size, self.schema_),
             cosine=not lars,
         )

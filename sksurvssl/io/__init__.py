@@ -1,6 +1,23 @@
-"""Reading scans and tables, and bringing them to one grid and scale."""
+"""Reading scans and tables, and caching what is computed from scans.
 
-from sksurvssl.io._cache import clear_cache
-from sksurvssl.io._scans import MAX_VOXELS
+`MAX_VOXELS` and `clear_cache` are for users. The other names serve the rest of the package.
+"""
 
-__all__ = ["MAX_VOXELS", "clear_cache"]
+from sksurvssl.io._cache import cached, clear_cache
+from sksurvssl.io._inputs import Inputs, read_inputs
+from sksurvssl.io._scans import MAX_VOXELS, SUFFIXES, Scan, Volume, is_scan, open_scan
+from sksurvssl.io._threads import in_threads
+
+__all__ = [
+    "MAX_VOXELS",
+    "SUFFIXES",
+    "Inputs",
+    "Scan",
+    "Volume",
+    "cached",
+    "clear_cache",
+    "in_threads",
+    "is_scan",
+    "open_scan",
+    "read_inputs",
+]

@@ -20,13 +20,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sksurvssl._files import atomic_write
+from sksurvssl._version import __version__
 
 _DEFAULT_GB = 20.0
 
 
 def cached(key: str, decode: Callable[[], NDArray[np.float32]]) -> NDArray[np.float32]:
     """Return the flat array stored under `key`, calling `decode` if there is none."""
-    name, limit = hashlib.sha256(key.encode(errors="replace")).hexdigest(), _limit()
+    # A shared folder outlives releases, and another release may compute other values.
+    name = hashlib.sha256(f"{__version__}{key}".encode(errors="replace")).hexdigest()
+    limit = _limit()
     with suppress(OSError, KeyError):
         entry = memoryview(_store().read(name))
         if entry[:4] == _checksum(name, entry[4:]):

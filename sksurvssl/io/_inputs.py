@@ -1,17 +1,15 @@
 """Sorting any accepted `X` into scans and covariates, without reading a voxel."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 
 import joblib
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.utils import check_array
 
-from sksurvssl._validation import SUBJECT
-from sksurvssl.io._scans import Scan, is_scan, open_scan
+from sksurvssl._validation import SUBJECT, Data, Floats, Indices
+from sksurvssl.io._scans import Memo, Scan, is_scan, open_scan
 
 
 @dataclass
@@ -22,27 +20,34 @@ class Inputs:
     """Each modality's scans, by column name; unnamed modalities are "0", "1" and so on."""
     table: pd.DataFrame
     """The covariates; perhaps no columns."""
-    layout: Any
+    layout: pd.DataFrame | Floats
     """Stands for `X` when scikit-learn checks the number and names of its columns."""
+    source: Data = ()
+    """`X` itself, whose index and file names tell the subjects."""
 
     def __len__(self) -> int:
         return len(self.table)
 
+    def take(self, rows: Indices) -> "Inputs":
+        """Select rows. What either part computes from a scan serves the other too."""
+        scans = {name: [column[row] for row in rows] for name, column in self.scans.items()}
+        return Inputs(scans, self.table.iloc[rows], self.layout)
+
     def digest(self) -> str:
         """Identify the content: files by their version, everything else by value."""
-        scans = {
-            name: [scan.version or joblib.hash((scan.read(), scan.voxel_size)) for scan in column]
-            for name, column in self.scans.items()
-        }
-        values = [
-            column.to_numpy() for _, column in self.table.select_dtypes(exclude="number").items()
-        ]
+        scans = {name: [scan.identity for scan in column] for name, column in self.scans.items()}
         numbers = np.ascontiguousarray(self.table.select_dtypes("number"), dtype=np.float64)
-        return joblib.hash((scans, list(self.table), numbers, [str(v.tolist()) for v in values]))
+        others = self.table.select_dtypes(exclude="number")
+        texts = [str(column.tolist()) for _, column in others.items()]
+        return joblib.hash((scans, list(self.table), numbers, texts))
 
 
-def read_inputs(X: Any) -> Inputs:
+def read_inputs(X: Data) -> Inputs:
     """Read a table, a sequence of scans, an array of volumes or a DataFrame that mixes them."""
+    return replace(_sort_columns(X), source=X)
+
+
+def _sort_columns(X: Data) -> Inputs:
     if isinstance(X, pd.DataFrame):
         return _from_frame(X)
     if is_scan(X) and getattr(X, "ndim", 3) == 3:
@@ -59,7 +64,7 @@ def read_inputs(X: Any) -> Inputs:
     return Inputs({}, pd.DataFrame(table, copy=False), table)
 
 
-def _from_columns(columns: list[Any]) -> Inputs:
+def _from_columns(columns: list[Collection[object]]) -> Inputs:
     n_rows = len(columns[0])
     _check_not_empty((n_rows, len(columns)))
     scans = {str(number): _open_all(column, "") for number, column in enumerate(columns)}
@@ -78,14 +83,16 @@ def _from_frame(X: pd.DataFrame) -> Inputs:
     return Inputs(scans, X.drop(columns=images) if images else X, X)
 
 
-def _holds_scans(values: NDArray[Any] | Iterable[Any]) -> bool:
+def _holds_scans(values: Iterable[object]) -> bool:
     return getattr(getattr(values, "dtype", None), "kind", "O") in "OU" and any(
         map(is_scan, values)
     )
 
 
-def _open_all(sources: Iterable[Any], column: str) -> list[Scan]:
-    return [open_scan(source, f"row {row}{column}") for row, source in enumerate(sources)]
+def _open_all(sources: Collection[object], column: str) -> list[Scan]:
+    memo = Memo(len(sources))
+    scans = (open_scan(source, f"row {row}{column}") for row, source in enumerate(sources))
+    return [replace(scan, memo=memo) for scan in scans]
 
 
 def _check_not_empty(shape: tuple[int, ...]) -> None:

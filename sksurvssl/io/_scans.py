@@ -2,22 +2,40 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+import joblib
 import nibabel as nib
 import numpy as np
 from nibabel import orientations
 from nibabel.spatialimages import SpatialImage
 from numpy.typing import NDArray
 
+from sksurvssl.io._cache import cached
+
+Volume = NDArray[np.float32]
+
 #: The most voxels a scan may have: twice a 0.5 mm whole head of 512³.
 MAX_VOXELS = 2**28
 SUFFIXES = (".nii", ".nii.gz", ".img", ".img.gz", ".hdr", ".hdr.gz", ".mgz", ".mgh")
+_RESIDENT_VALUES = 2**24  # a result this small, over all scans of a column, stays in memory
+
+
+@dataclass
+class Memo:
+    """What has been computed from the scans of one column, for as long as `X` is in use."""
+
+    n_scans: int
+    results: dict[tuple[str, str], Volume] = field(default_factory=dict)
+
+    def has_room(self, size: int) -> bool:
+        """Tell whether a result with this many values is kept for every scan."""
+        return self.n_scans * size <= _RESIDENT_VALUES
 
 
 @dataclass(frozen=True)
@@ -37,8 +55,34 @@ class Scan:
     """None for a bare array."""
     version: str | None
     """Changes whenever the file does; None for a scan held in memory."""
+    memo: Memo | None = None
 
-    def read(self) -> NDArray[np.float32]:
+    @cached_property
+    def identity(self) -> str:
+        """Identify the content: a file by its version, anything else by value."""
+        if self.version:
+            return self.version
+        content = np.ascontiguousarray(self.voxels), self.affine, self.voxel_size
+        return joblib.hash(content, hash_name="sha1")
+
+    def remembers(self, recipe: str) -> bool:
+        """Tell whether `derive` would find the result in memory."""
+        return self.memo is not None and (self.name, recipe) in self.memo.results
+
+    def derive(self, recipe: str, compute: Callable[[], Volume], *, costly: bool = True) -> Volume:
+        """Give the flat result of `compute`, which `recipe` names, without computing it twice.
+
+        Only a `costly` result is worth a place in the cache on disk.
+        """
+        key = self.name, recipe
+        if self.memo and key in self.memo.results:
+            return self.memo.results[key]
+        result = cached(recipe + self.identity, compute) if costly else compute()
+        if self.memo and self.memo.has_room(result.size):
+            self.memo.results[key] = result
+        return result
+
+    def read(self) -> Volume:
         """Decode the voxels into RAS order, with a NaN background as 0."""
         with _reading(self.name):
             # `get_fdata` would leave a float64 copy on the caller's image.
@@ -58,20 +102,20 @@ class Scan:
         """Map the indices of `read` to millimetres."""
         return self.affine @ orientations.inv_ornt_aff(self.orientation, self.voxels.shape[:3])
 
-    def to_image(self, volume: NDArray[np.float32]) -> nib.Nifti1Image:
+    def to_image(self, volume: Volume) -> nib.Nifti1Image:
         """Put a volume in RAS order back into this scan's own space."""
         back = orientations.ornt_transform(orientations.axcodes2ornt("RAS"), self.orientation)
         return nib.Nifti1Image(orientations.apply_orientation(volume, back), self.affine)
 
 
-def is_scan(value: Any) -> bool:
+def is_scan(value: object) -> bool:
     """Tell a path, image or volume from a covariate's value."""
     if isinstance(value, str):
         return value.lower().endswith(SUFFIXES)
     return isinstance(value, os.PathLike | SpatialImage) or getattr(value, "ndim", 0) >= 3
 
 
-def open_scan(source: Any, place: str) -> Scan:
+def open_scan(source: object, place: str) -> Scan:
     """Check the header of a path, image or array, which stands at `place` in the input."""
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser().absolute()

@@ -3,18 +3,23 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import TypeVar
 
 import torch
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
-def in_threads(load: Callable[[Any], Any], items: Iterable[Any], ahead: int = 0) -> Iterator[Any]:
+
+def in_threads(
+    load: Callable[[Item], Result], items: Iterable[Item], ahead: int = 0
+) -> Iterator[Result]:
     """Map `load` over `items` in order, holding at most `ahead` results in advance.
 
     By default that is torch's thread count, which joblib and Dask lower in their workers.
     """
     ahead = ahead or min(torch.get_num_threads(), 8)
-    waiting: deque[Future[Any]] = deque()
+    waiting: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(ahead) as readers:
         for item in items:
             waiting.append(readers.submit(load, item))

@@ -9,8 +9,10 @@ from scipy import stats
 from sklearn.utils import check_scalar
 from sksurv.nonparametric import kaplan_meier_estimator
 
-from sksurvssl._validation import Outcome, check_outcome
-from sksurvssl.metrics._inputs import TAIL, Floats, check_curves
+from sksurvssl._bootstrap import TAIL
+from sksurvssl._curves import interpolate_each
+from sksurvssl._validation import Floats, Outcome, check_outcome
+from sksurvssl.metrics._inputs import check_curves
 
 N_GROUPS = 5
 
@@ -182,8 +184,7 @@ def _observe(outcome: Outcome, horizon: float) -> tuple[float, float, float]:
 
 def _interpolate(curves: Floats, grid: Floats, at: Floats) -> Floats:
     """Read each row's curve at that row's own time."""
-    rows, right = np.arange(len(at)), np.searchsorted(grid, at)
-    start = np.where(right > 0, grid[right - 1], 0)
-    level = np.where(right > 0, curves[rows, right - 1], 1)
-    share = np.divide(at - start, grid[right] - start, out=np.ones(len(at)), where=at > start)
-    return np.clip(level + share * (curves[rows, right] - level), 0, 1)
+    # Survival is 1 at time 0, unless the curves give a value there themselves.
+    origin = 0 if grid[0] > 0 else -1
+    knots = np.insert(grid, 0, origin)
+    return interpolate_each(knots, np.insert(curves, 0, 1, axis=1), at).clip(0, 1)

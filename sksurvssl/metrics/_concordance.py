@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import gen_batches
 
-from sksurvssl._validation import Outcome, check_outcome
-from sksurvssl.metrics._inputs import MAX_CELLS, Floats, check_curves, check_risk
+from sksurvssl._validation import Floats, Outcome, check_outcome
+from sksurvssl.metrics._inputs import MAX_CELLS, check_curves, check_risk
 
 Indices = NDArray[np.intp]
 

@@ -2,21 +2,30 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
-from itertools import combinations
-from numbers import Integral
+from itertools import chain, combinations, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import check_random_state, check_scalar, gen_batches
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import _num_samples
 
-from sksurvssl._leakage import prepare_scoring
-from sksurvssl._validation import check_outcome, check_same_length, find_subjects, subject_codes
+from sksurvssl._bootstrap import draw_counts, percentile_interval
+from sksurvssl._leakage import audit
+from sksurvssl._validation import (
+    Data,
+    Floats,
+    Records,
+    Seed,
+    check_outcome,
+    check_same_length,
+    find_subjects,
+    subject_codes,
+)
 from sksurvssl.metrics._calibration import N_GROUPS, check_horizon, risk_groups
 from sksurvssl.metrics._concordance import resampled_concordance_td
-from sksurvssl.metrics._inputs import MAX_CELLS, TAIL, Floats, check_cases, scoring_times
+from sksurvssl.metrics._inputs import MAX_CELLS, check_cases, scoring_times
 from sksurvssl.metrics._ipcw import Samples
 from sksurvssl.metrics._predictions import event_times, predict_curves, predict_risk
 
@@ -25,15 +34,15 @@ _FEW_EVENTS = 10
 
 
 def evaluate(
-    models: Any,
-    X: Any,
-    y: Any,
+    models: BaseEstimator | Mapping[Any, BaseEstimator],
+    X: Data,
+    y: Records,
     *,
     groups: ArrayLike | None = None,
     times: ArrayLike | None = None,
     horizon: float | None = None,
     n_resamples: int = 1000,
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> pd.DataFrame:
     """Score fitted models on held-out rows, with 95% intervals and paired differences.
 
@@ -82,11 +91,11 @@ def evaluate(
     named = dict(models) if isinstance(models, Mapping) else {"model": models}
     if not named:
         raise ValueError("models is empty.")
-    check_scalar(n_resamples, "n_resamples", Integral, min_val=100)
     outcome = check_outcome(y)
     check_same_length(_num_samples(X), y=y)
     subjects = subject_codes(find_subjects(X, groups), len(y))
-    _check_subjects(subjects, outcome.event)
+    resamples = draw_counts(subjects, n_resamples, random_state)
+    _warn_of_few_events(subjects, outcome.event)
     grid = scoring_times(outcome, times)
     check_cases(outcome, grid)
     horizon = float(np.median(grid)) if horizon is None else horizon
@@ -95,7 +104,7 @@ def evaluate(
     knots = np.unique(np.concatenate([event_times(outcome), grid, [horizon]]))
     forecasts = {name: _forecast(model, X, groups, knots) for name, model in named.items()}
     batches: dict[Any, list[Floats]] = {name: [] for name in named}
-    for counts in _draw_counts(subjects, n_resamples, check_random_state(random_state)):
+    for counts in _in_batches(resamples, len(y)):
         samples = Samples(outcome, counts)
         for name, forecast in forecasts.items():
             batches[name].append(_measure(forecast, samples, grid, horizon))
@@ -113,14 +122,12 @@ class _Forecast(NamedTuple):
         return self.curves[:, np.searchsorted(self.knots, np.asarray(times))]
 
 
-def _forecast(model: Any, X: Any, groups: ArrayLike | None, knots: Floats) -> _Forecast:
-    predictor, Xt = prepare_scoring(model, X, groups)
-    return _Forecast(predict_risk(predictor, Xt), predict_curves(predictor, Xt, knots), knots)
+def _forecast(model: BaseEstimator, X: Data, groups: ArrayLike | None, knots: Floats) -> _Forecast:
+    predictor, _, rows = audit(model, X, groups)
+    return _Forecast(predict_risk(predictor, rows), predict_curves(predictor, rows, knots), knots)
 
 
-def _check_subjects(subjects: NDArray[np.intp], event: NDArray[np.int64]) -> None:
-    if not subjects.any():
-        raise ValueError("All rows belong to one subject, so there is nothing to resample.")
+def _warn_of_few_events(subjects: NDArray[np.intp], event: NDArray[np.int64]) -> None:
     n_cases = len(np.unique(subjects[event == 1]))
     if n_cases < _FEW_EVENTS:
         warnings.warn(
@@ -129,17 +136,12 @@ def _check_subjects(subjects: NDArray[np.intp], event: NDArray[np.int64]) -> Non
         )
 
 
-def _draw_counts(
-    subjects: NDArray[np.intp], n_resamples: int, random: np.random.RandomState
-) -> Iterator[Floats]:
+def _in_batches(resamples: Iterator[NDArray[np.intp]], n_rows: int) -> Iterator[Floats]:
     """Yield batches of row counts, a column for each sample. Sample 0 is the data themselves."""
-    n = subjects.max() + 1
-    for batch in gen_batches(n_resamples + 1, max(MAX_CELLS // (4 * len(subjects)), 1)):
-        drawn = [
-            np.bincount(random.randint(n, size=n), minlength=n) if sample else np.ones(n)
-            for sample in range(batch.start, batch.stop)
-        ]
-        yield np.stack(drawn, axis=1, dtype=np.float64)[subjects]
+    samples = chain([np.ones(n_rows)], resamples)
+    size = max(MAX_CELLS // (4 * n_rows), 1)
+    while batch := list(islice(samples, size)):
+        yield np.stack(batch, axis=1, dtype=np.float64)
 
 
 def _measure(forecast: _Forecast, samples: Samples, times: Floats, horizon: float) -> Floats:
@@ -194,6 +196,6 @@ def _bounds(measures: Floats) -> tuple[Floats, Floats]:
 
 def _percentiles(low: Floats, high: Floats) -> pd.DataFrame:
     # A resample that holds no event has no C-td or AUC.
-    lower = np.nanquantile(low[:, 1:], TAIL, axis=1)
-    upper = np.nanquantile(high[:, 1:], 1 - TAIL, axis=1)
+    lower, _ = percentile_interval(low[:, 1:])
+    _, upper = percentile_interval(high[:, 1:])
     return pd.DataFrame({"estimate": low[:, 0], "lower": lower, "upper": upper}, _METRICS)

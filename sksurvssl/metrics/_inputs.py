@@ -3,16 +3,12 @@
 import warnings
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from sksurvssl._validation import Outcome, check_times, refuse_rows
-
-Floats = NDArray[np.float64]
+from sksurvssl._validation import Floats, Outcome, check_times, refuse_rows
 
 #: Most numbers that one working array should hold: 80 MB.
 MAX_CELLS = 10_000_000
-#: The chance left out on each side of an interval.
-TAIL = 0.025
 _ROUNDING = 1e-6
 
 

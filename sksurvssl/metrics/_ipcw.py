@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sksurvssl._validation import Outcome, check_outcome
+from sksurvssl._validation import Floats, Outcome, check_outcome
 from sksurvssl.metrics._concordance import TIED_RISK, tie_range
-from sksurvssl.metrics._inputs import Floats, check_curves
+from sksurvssl.metrics._inputs import check_curves
 
 
 def integrated_brier_score(y: Any, survival: ArrayLike, times: ArrayLike) -> float:

@@ -1,26 +1,27 @@
 """Risks and curves from our estimators and scikit-survival's, in one form."""
 
 import inspect
-from typing import Any
+from collections.abc import Sized
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing, gen_batches
 from sklearn.utils.validation import _num_samples
 
-from sksurvssl._validation import Outcome
-from sksurvssl.metrics._inputs import MAX_CELLS, Floats, check_curves, check_risk
+from sksurvssl._validation import Floats, Outcome
+from sksurvssl.metrics._inputs import MAX_CELLS, check_curves, check_risk
 
 _MIN_STEPS = 30
 
 
-def predict_risk(predictor: Any, X: Any) -> Floats:
+def predict_risk(predictor: BaseEstimator, X: Sized) -> Floats:
     """Return scores in which higher means an earlier event."""
     risk = check_risk(predictor.predict(X), _num_samples(X))
     # scikit-survival's regression models predict a time, and say so with this attribute.
     return risk if getattr(predictor, "_predict_risk_score", True) else -risk
 
 
-def predict_curves(predictor: Any, X: Any, times: Floats) -> Floats:
+def predict_curves(predictor: BaseEstimator, X: Sized, times: Floats) -> Floats:
     """Return survival at increasing `times`, of shape (n_rows, n_times)."""
     if not hasattr(predictor, "predict_survival_function"):
         raise TypeError(
@@ -43,7 +44,7 @@ def event_times(outcome: Outcome) -> Floats:
     return np.unique(np.quantile(times, np.arange(most) / most, method="lower"))
 
 
-def _read_steps(predictor: Any, X: Any, times: Floats) -> Floats:
+def _read_steps(predictor: BaseEstimator, X: Sized, times: Floats) -> Floats:
     """Evaluate step functions, a batch at a time since each has a knot at every training time."""
     columns = np.searchsorted(predictor.unique_times_, times, side="right") - 1
     curves = np.empty((_num_samples(X), len(times)))

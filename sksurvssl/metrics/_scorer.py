@@ -1,18 +1,25 @@
 """Scorers for scikit-learn's searches and cross-validation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import _num_samples
 
-from sksurvssl._leakage import prepare_scoring
-from sksurvssl._validation import check_outcome, check_same_length, check_times
+from sksurvssl._leakage import audit
+from sksurvssl._validation import (
+    Data,
+    Floats,
+    Records,
+    check_outcome,
+    check_same_length,
+    check_times,
+)
 from sksurvssl.metrics._concordance import concordance_td, weighted_concordance
-from sksurvssl.metrics._inputs import Floats, check_cases, scoring_times
+from sksurvssl.metrics._inputs import check_cases, scoring_times
 from sksurvssl.metrics._ipcw import Samples
 from sksurvssl.metrics._predictions import event_times, predict_curves, predict_risk
 
@@ -62,10 +69,12 @@ class _SurvivalScorer:
     name: str
     times: Floats | None
 
-    def __call__(self, estimator: Any, X: Any, y: Any, groups: ArrayLike | None = None) -> float:
-        predictor, Xt = prepare_scoring(estimator, X, groups)
+    def __call__(
+        self, estimator: BaseEstimator, X: Data, y: Records, groups: ArrayLike | None = None
+    ) -> float:
+        predictor, _, rows = audit(estimator, X, groups)
         check_same_length(_num_samples(X), y=y)
-        return _SCORES[self.name](predictor, Xt, y, self.times)
+        return _SCORES[self.name](predictor, rows, y, self.times)
 
     def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner=self)
@@ -73,26 +82,26 @@ class _SurvivalScorer:
         return request
 
 
-def _c_td(predictor: Any, X: Any, y: Any, times: Floats | None) -> float:
+def _c_td(predictor: BaseEstimator, X: Sized, y: Records, times: Floats | None) -> float:
     grid = event_times(check_outcome(y)) if times is None else times
     return concordance_td(y, predict_curves(predictor, X, grid), grid)
 
 
-def _c_ipcw(predictor: Any, X: Any, y: Any, times: Floats | None) -> float:
+def _c_ipcw(predictor: BaseEstimator, X: Sized, y: Records, times: Floats | None) -> float:
     outcome = check_outcome(y)
     counted = outcome.time < (np.inf if times is None else times[-1])
     weights = counted * Samples(outcome).case_weights[:, 0] ** 2
     return weighted_concordance(outcome, predict_risk(predictor, X), weights)
 
 
-def _auc(predictor: Any, X: Any, y: Any, times: Floats | None) -> float:
+def _auc(predictor: BaseEstimator, X: Sized, y: Records, times: Floats | None) -> float:
     outcome = check_outcome(y)
     grid = scoring_times(outcome, times)
     check_cases(outcome, grid)
     return float(Samples(outcome).auc(predict_risk(predictor, X), grid)[0])
 
 
-def _negated_ibs(predictor: Any, X: Any, y: Any, times: Floats | None) -> float:
+def _negated_ibs(predictor: BaseEstimator, X: Sized, y: Records, times: Floats | None) -> float:
     outcome = check_outcome(y, need_event=False)
     grid = scoring_times(outcome, times)
     return -float(Samples(outcome).brier(predict_curves(predictor, X, grid), grid)[0])

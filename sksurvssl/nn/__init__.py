@@ -1,9 +1,46 @@
-"""Plain torch losses, networks and an optimiser, usable without the estimators."""
+"""Plain torch losses, networks and an optimiser, usable without the estimators.
 
+The API reference lists the names for users. The others serve the rest of the package.
+"""
+
+from sksurvssl.nn._autoencoders import AutoencoderStack, learner_outputs
 from sksurvssl.nn._backbones import MLP, CompactCNN
-from sksurvssl.nn._contrastive import contrastive_loss
-from sksurvssl.nn._deephit import deephit_loss
+from sksurvssl.nn._contrastive import LOSSES, check_contrastive_settings, contrastive_loss
+from sksurvssl.nn._deephit import deephit_loss, marginal_pmf, masked_loss, outcome_masks
+from sksurvssl.nn._encoder import Batch, Encoder
 from sksurvssl.nn._lars import LARS
+from sksurvssl.nn._networks import (
+    ContrastiveNetwork,
+    SurvivalNetwork,
+    cumulative_incidence,
+    input_scale,
+    time_shapes,
+)
 from sksurvssl.nn._paper_encoder import PaperEncoder
+from sksurvssl.nn._views import TableViews, Views, VolumeViews
 
-__all__ = ["LARS", "MLP", "CompactCNN", "PaperEncoder", "contrastive_loss", "deephit_loss"]
+__all__ = [
+    "LARS",
+    "LOSSES",
+    "MLP",
+    "AutoencoderStack",
+    "Batch",
+    "CompactCNN",
+    "ContrastiveNetwork",
+    "Encoder",
+    "PaperEncoder",
+    "SurvivalNetwork",
+    "TableViews",
+    "Views",
+    "VolumeViews",
+    "check_contrastive_settings",
+    "contrastive_loss",
+    "cumulative_incidence",
+    "deephit_loss",
+    "input_scale",
+    "learner_outputs",
+    "marginal_pmf",
+    "masked_loss",
+    "outcome_masks",
+    "time_shapes",
+]

@@ -1,4 +1,4 @@
-"""The default backbones, and the encoder that joins one backbone for each modality."""
+"""The default networks for tables and for scans."""
 
 import math
 from collections.abc import Sequence
@@ -90,26 +90,3 @@ class CompactCNN(nn.Module):
         """Map (n, channels, x, y, z) to (n, n_features)."""
         local = self.convolutions(x.contiguous(memory_format=torch.channels_last_3d))
         return x.flatten(1) @ self.components.T + local
-
-
-class Encoder(nn.Module):
-    """Joins the features of one backbone for each modality, or of one for a table.
-
-    `crops` holds the spatial shape that each backbone takes; larger volumes lose their margins.
-    """
-
-    def __init__(
-        self, backbones: Sequence[nn.Module], crops: Sequence[Sequence[int]], sizes: Sequence[int]
-    ) -> None:
-        super().__init__()
-        self.backbones = nn.ModuleList(backbones)
-        self.crops, self.sizes = [tuple(crop) for crop in crops], list(sizes)
-
-    def forward(self, *inputs: Tensor) -> Tensor:
-        """Encode each modality's volumes. The last input is the table, used if it is alone."""
-        features = []
-        for backbone, crop, x in zip(self.backbones, self.crops, inputs, strict=False):
-            for axis, size in enumerate(crop, start=2):
-                x = x.narrow(axis, (x.shape[axis] - size) // 2, size)
-            features.append(backbone(x).flatten(1).to(x.dtype))
-        return torch.cat(features, dim=1)

@@ -14,7 +14,13 @@ from torch.nn import functional as F
 _NOISE_OFFSETS = 2**16
 
 
-class VolumeViews(nn.Module):
+class Views(nn.Module):
+    """An augmentation, called with rows and `n_draws` uniform numbers for each."""
+
+    n_draws: int
+
+
+class VolumeViews(Views):
     """Random crop, left-right flip, blur with a sub-voxel shift, and noise.
 
     `shape` is that of a view, channels first. Inputs of the same size are padded by `margin`
@@ -28,9 +34,13 @@ class VolumeViews(nn.Module):
         self, shape: Sequence[int], *, margin: int, flip: bool, blur: bool, noise: float
     ) -> None:
         super().__init__()
-        self.shape, self.margin, self.flip, self.blur = tuple(shape), margin, flip, blur
+        self.shape = tuple(shape)
+        self.margin = margin
+        self.flip = flip
+        self.blur = blur
         # Windows into one long sample of noise cost far less than fresh normal numbers.
-        self.register_buffer("bank", noise * torch.randn(math.prod(shape) + _NOISE_OFFSETS))
+        bank = noise * torch.randn(math.prod(shape) + _NOISE_OFFSETS)
+        self.register_buffer("bank", bank, persistent=False)
 
     def forward(self, x: Tensor, draws: Tensor) -> Tensor:
         """Augment (n, channels, x, y, z) with draws of shape (n, n_draws)."""
@@ -38,7 +48,7 @@ class VolumeViews(nn.Module):
         draws = draws[..., None, None, None, None]
         if self.flip:
             x = torch.where(draws[:, 3] < 0.5, x.flip(2), x)
-        for axis in range(3 * self.blur):
+        for axis in range(3 if self.blur else 0):
             x = _blur(x, axis + 2, draws[:, 4 + axis] / 4, draws[:, 7 + axis] / 4)
         windows = self.bank.unfold(0, math.prod(self.shape), 1)
         noise = windows.index_select(0, (draws[:, 10].flatten() * _NOISE_OFFSETS).long())
@@ -55,15 +65,17 @@ class VolumeViews(nn.Module):
         return x[torch.arange(len(x), device=x.device), :, corner[0], corner[1], corner[2]]
 
 
-class TableViews(nn.Module):
+class TableViews(Views):
     """Feature corruption: each value is, with probability `rate`, that of a random other row."""
 
     table: Tensor
 
     def __init__(self, table: Tensor, rate: float = 0.3) -> None:
         super().__init__()
-        self.n_draws, self.rate = table.shape[1], rate
-        self.register_buffer("table", table)
+        self.n_draws = table.shape[1]
+        self.rate = rate
+        # These are patients' rows, which a saved criterion must not hold.
+        self.register_buffer("table", table, persistent=False)
 
     def forward(self, x: Tensor, draws: Tensor) -> Tensor:
         """Augment (n, columns) with draws of the same shape."""

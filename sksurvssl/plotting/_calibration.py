@@ -6,11 +6,15 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sksurvssl._leakage import prepare_scoring
+from sksurvssl._leakage import audit
 from sksurvssl._validation import check_outcome
-from sksurvssl.metrics import HorizonCalibration, calibration_at
-from sksurvssl.metrics._calibration import N_GROUPS, check_horizon
-from sksurvssl.metrics._predictions import predict_curves
+from sksurvssl.metrics import (
+    N_GROUPS,
+    HorizonCalibration,
+    calibration_at,
+    check_horizon,
+    predict_curves,
+)
 from sksurvssl.plotting._base import Display, next_style, plain
 
 if TYPE_CHECKING:
@@ -74,9 +78,9 @@ class CalibrationDisplay(Display):
         :meth:`from_predictions`.
         """
         check_horizon(horizon, check_outcome(y, need_event=False))
-        predictor, features = prepare_scoring(estimator, X, groups)
+        predictor, _, rows = audit(estimator, X, groups)
         times = np.array([horizon], dtype=np.float64)
-        survival = predict_curves(predictor, features, times)
+        survival = predict_curves(predictor, rows, times)
         calibration = calibration_at(y, survival, times, horizon, n_groups=n_groups)
         return cls(calibration, horizon, name or type(predictor).__name__, time_unit).plot(ax)
 

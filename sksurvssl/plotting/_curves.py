@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sksurv.functions import StepFunction
 
+from sksurvssl._curves import SurvivalCurve
 from sksurvssl._validation import check_times, find_subjects
-from sksurvssl.estimators._curves import SurvivalCurve
-from sksurvssl.metrics._inputs import check_curves
+from sksurvssl.metrics import check_curves
 from sksurvssl.plotting._base import COLOURS, Display, best_model, next_style, plain, time_label
 
 if TYPE_CHECKING:

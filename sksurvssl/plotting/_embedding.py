@@ -9,7 +9,7 @@ from sklearn.manifold import TSNE
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_array
 
-from sksurvssl._leakage import prepare_scoring
+from sksurvssl._leakage import audit
 from sksurvssl._validation import check_outcome, check_same_length
 from sksurvssl.plotting._base import Display, time_label
 
@@ -59,9 +59,9 @@ class EmbeddingDisplay(Display):
         As in scoring, other visits of training subjects are refused; `groups` names the subjects
         if `X` does not. The other parameters are those of :meth:`from_features`.
         """
-        last, features = prepare_scoring(estimator, X, groups)
+        last, features, prepared = audit(estimator, X, groups)
         if hasattr(last, "transform"):
-            features = last.transform(features)
+            features = last.transform(prepared)
         elif features is X:
             raise TypeError(
                 f"{type(last).__name__} has no transform method. Pass a fitted transformer such as "
@@ -105,7 +105,9 @@ class EmbeddingDisplay(Display):
         return cls(embedding, y, time_unit).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
-        event, time = check_outcome(self.y, unlabelled=True)
+        outcome = check_outcome(self.y, unlabelled=True)
+        event = outcome.event
+        time = outcome.time
         others = "Censored or unlabelled" if np.isnan(time).any() else "Censored"
         size = np.clip(8000 / len(time), 6, 36)
         x, y = self.embedding[event == 0].T

@@ -41,7 +41,8 @@ class HistoryDisplay(Display):
         Parameters
         ----------
         estimator : estimator
-            Of a search, its best model is shown; of a pipeline, its last step.
+            Of a search, its best model is shown; of a pipeline, its last step. Epoch 0 of a
+            :class:`~sksurvssl.DeepHitSurvival` is its linear model.
         ax : matplotlib Axes, optional
             Where to draw.
         """
@@ -52,7 +53,10 @@ class HistoryDisplay(Display):
         check_is_fitted(model)
         if not getattr(model, "history_", None):
             raise ValueError(f"{type(model).__name__} has no epochs in a history_ to plot.")
-        return cls(model.history_).plot(ax)
+        history = model.history_
+        if getattr(model, "linear_loss_", None) is not None:
+            history = [{"epoch": 0, "valid_loss": model.linear_loss_}, *history]
+        return cls(history).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
         table = pd.DataFrame(self.history).set_index("epoch")

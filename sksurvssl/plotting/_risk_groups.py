@@ -10,11 +10,9 @@ from sklearn.utils import check_scalar
 from sksurv.nonparametric import kaplan_meier_estimator
 
 from sksurvssl._extras import import_extra
-from sksurvssl._leakage import prepare_scoring
+from sksurvssl._leakage import audit
 from sksurvssl._validation import Outcome, check_outcome
-from sksurvssl.metrics._calibration import risk_groups
-from sksurvssl.metrics._inputs import check_risk
-from sksurvssl.metrics._predictions import predict_risk
+from sksurvssl.metrics import check_risk, predict_risk, risk_groups
 from sksurvssl.plotting._base import COLOURS, Display, next_style, plain, time_label
 
 if TYPE_CHECKING:
@@ -75,7 +73,8 @@ class RiskGroupDisplay(Display):
         As in scoring, other visits of training subjects are refused; `groups` names the subjects
         if `X` does not. The other parameters are those of :meth:`from_predictions`.
         """
-        risk = predict_risk(*prepare_scoring(estimator, X, groups))
+        predictor, _, rows = audit(estimator, X, groups)
+        risk = predict_risk(predictor, rows)
         return cls.from_predictions(y, risk, n_groups=n_groups, time_unit=time_unit, ax=ax)
 
     @classmethod

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import check_random_state, check_scalar
 
-from sksurvssl._validation import find_subjects, subject_codes
+from sksurvssl._bootstrap import draw_counts, percentile_interval
+from sksurvssl._validation import Seed, find_subjects, subject_codes
 from sksurvssl.trials._inputs import Codes, check_aligned
 from sksurvssl.trials._markers import sample_size
 
@@ -33,7 +32,7 @@ def sample_size_interval(
     design: Design = sample_size,
     groups: ArrayLike | None = None,
     n_resamples: int = 2000,
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> SizeInterval:
     """Give a trial's size with a 95% percentile interval, by resampling subjects.
 
@@ -76,15 +75,10 @@ def sample_size_interval(
     return SizeInterval(estimate, *percentiles(sizes))
 
 
-def resample(subjects: Codes, n_resamples: int, random_state: Any) -> Iterator[Codes]:
+def resample(subjects: Codes, n_resamples: int, random_state: Seed) -> Iterator[Codes]:
     """Yield the rows of subjects drawn with replacement."""
-    check_scalar(n_resamples, "n_resamples", Integral, min_val=100)
-    random, n = check_random_state(random_state), subjects.max() + 1
-    if n < 2:
-        raise ValueError("All rows belong to one subject, so there is nothing to resample.")
-    for _ in range(n_resamples):
-        counts = np.bincount(random.randint(n, size=n), minlength=n)
-        yield np.repeat(np.arange(len(subjects)), counts[subjects])
+    for counts in draw_counts(subjects, n_resamples, random_state):
+        yield np.repeat(np.arange(len(subjects)), counts)
 
 
 def size_or_infinity(design: Design, *columns: NDArray[Any]) -> float:
@@ -96,6 +90,7 @@ def size_or_infinity(design: Design, *columns: NDArray[Any]) -> float:
 
 
 def percentiles(values: list[float]) -> tuple[float, float]:
-    """Return the ends of the central 95% of the values, which may be infinite."""
-    ordered, tail = sorted(values), len(values) // 40
-    return ordered[tail], ordered[-1 - tail]
+    """Return the ends of the central 95% of sizes or ratios, which may be infinite."""
+    lower, upper = percentile_interval(values)
+    # Each end is one of the values, so a size stays a whole number.
+    return values[values.index(lower.item())], values[values.index(upper.item())]

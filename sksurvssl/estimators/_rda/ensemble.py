@@ -8,39 +8,59 @@ from typing import Any, ClassVar
 
 import nibabel as nib
 import numpy as np
+import pandas as pd
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin
 from sklearn.metrics import r2_score
+from sklearn.utils import Tags
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from sksurvssl._leakage import TrainingRecord, hash_subjects, prepare_scoring
-from sksurvssl._training.devices import resolve_device
-from sksurvssl._training.run import Run
-from sksurvssl._validation import check_same_length, subject_codes
-from sksurvssl.estimators._base import AUTO, COUNT, ScanEstimator, Subjects, keep_subjects
-from sksurvssl.estimators._curves import CurvesMixin, Floats, time_grid
+from sksurvssl._curves import restricted_risk, time_grid
+from sksurvssl._leakage import TrainingRecord, audit
+from sksurvssl._training import (
+    Callbacks,
+    Device,
+    FitContext,
+    Precision,
+    check_learner_callbacks,
+    resolve_device,
+)
+from sksurvssl._validation import (
+    Data,
+    Floats,
+    Indices,
+    Seed,
+    Subjects,
+    check_same_length,
+    subject_codes,
+)
+from sksurvssl.estimators._base import ScanEstimator, Task, read_task
+from sksurvssl.estimators._curves import CurvesMixin
+from sksurvssl.estimators._parameters import AUTO, COUNT, Auto, Folder, resolve
 from sksurvssl.estimators._rda import learners
 from sksurvssl.estimators._rda.features import (
+    MapSetting,
     VoxelFeatures,
     feature_matrix,
     for_modality,
     spans,
 )
 from sksurvssl.estimators._rda.importance import column_importances
-from sksurvssl.estimators._rda.modalities import fit_schema
+from sksurvssl.estimators._rda.modalities import GreyMatterSetting, fit_schema
 from sksurvssl.estimators._rda.pooling import Pooling, baseline_hazard
 from sksurvssl.estimators._rda.sampling import SAMPLERS, BlockSampler
 from sksurvssl.estimators._rda.targets import Targets, read_targets
-from sksurvssl.io._grid import Volume
-from sksurvssl.io._inputs import Inputs
-from sksurvssl.io._schema import Rows
+from sksurvssl.io import Volume
 from sksurvssl.metrics import concordance_index
 from sksurvssl.model_selection import stratified_ranks
+from sksurvssl.preprocessing import Dataset, Intensity
 
 _MAP = [str, os.PathLike, nib.spatialimages.SpatialImage, "array-like", Mapping]
 _N_PARTITIONS = 20
+_N_BINS = 100
+_MOST_EPOCHS = 100
 _ROWS_SEEN = 6400  # by the longest-trained learner in tuning
 _VALUES_AT_ONCE = 2**26
 
@@ -124,20 +144,20 @@ class RandomizedDAEnsemble(
         n_blocks: int = 1000,
         n_learners: int = 9,
         n_layers: int = 2,
-        block_size: Any = "auto",
-        sampler: Any = "auto",
+        block_size: int | Auto = "auto",
+        sampler: MapSetting = "auto",
         neighbourhoods: bool = False,
-        mask: Any = None,
-        grey_matter: Any = "auto",
+        mask: MapSetting | None = None,
+        grey_matter: GreyMatterSetting = "auto",
         n_jobs: int | None = None,
-        max_epochs: Any = "auto",
-        intensity: str = "auto",
+        max_epochs: int | Auto = "auto",
+        intensity: Intensity = "auto",
         voxel_size: float | None = None,
-        device: Any = "auto",
-        precision: str = "auto",
-        callbacks: Any = None,
-        checkpoint_dir: Any = None,
-        random_state: Any = None,
+        device: Device = "auto",
+        precision: Precision = "auto",
+        callbacks: Callbacks = None,
+        checkpoint_dir: Folder = None,
+        random_state: Seed = None,
         verbose: int = 0,
     ) -> None:
         self.n_blocks = n_blocks
@@ -159,7 +179,7 @@ class RandomizedDAEnsemble(
         self.random_state = random_state
         self.verbose = verbose
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: Data | Dataset, return_std: bool = False) -> Any:
         """Predict the measure, within the range of the labels; or for survival `y`, risk.
 
         Parameters
@@ -178,15 +198,16 @@ class RandomizedDAEnsemble(
             the log hazard ratio.
         """
         outputs, spread = self._outputs(self._prepare(X))
-        score, (low, high) = self.pooling_(outputs), self.limits_
+        score = self.pooling_(outputs)
+        low, high = self.limits_
         if self._predicts_curves:
-            prediction = self._risk(self._curves(score))
+            prediction = restricted_risk(self.unique_times_, self._curves(score))
         else:
             prediction = (low + (high - low) * score).clip(low, high)
         prediction = prediction.astype(np.float32)
         return (prediction, spread * (high - low)) if return_std else prediction
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Data | Dataset) -> NDArray[np.float32] | pd.DataFrame:
         """Give each block's output, the mean of its learners.
 
         Parameters
@@ -200,27 +221,27 @@ class RandomizedDAEnsemble(
             A DataFrame indexed by subject if `X` names its subjects.
         """
         data = self._prepare(X)
-        return keep_subjects(self, X, data, self._outputs(data)[0].astype(np.float32))
+        return self._label(self._outputs(data)[0].astype(np.float32), data)
 
-    def fit_transform(self, X: Any, y: Any = None, groups: ArrayLike | None = None) -> Any:
+    def fit_transform(
+        self, X: Data, y: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> NDArray[np.float32] | pd.DataFrame:
         """Fit, and give block outputs from only the learners that held each row out.
 
         The outputs of :meth:`transform` on training rows have seen their labels, and would
         mislead the next step of a pipeline. The arguments are those of `fit`.
         """
-        outputs = self._refit(X, y, groups)
-        data = self._prepare(X)
+        data, outputs = self._refit(read_task(X, y, groups))
         if (unlabelled := np.flatnonzero(np.isnan(outputs[:, 0]))).size:
             outputs[unlabelled] = self._outputs(data, unlabelled)[0]
-        return keep_subjects(self, X, data, outputs.astype(np.float32))
+        return self._label(outputs.astype(np.float32), data)
 
-    def score(self, X: Any, y: Any, groups: ArrayLike | None = None) -> float:
+    def score(self, X: Data, y: ArrayLike, groups: ArrayLike | None = None) -> float:
         """Give R² on the labelled rows, or Harrell's concordance for survival `y`.
 
         Like :meth:`DeepHitSurvival.score`, it refuses other visits of training subjects.
         """
-        prepare_scoring(self, X, groups)
-        prediction = self.predict(X)
+        prediction = self.predict(audit(self, X, groups).prepared)
         check_same_length(len(prediction), y=np.asarray(y))
         if self._predicts_curves:
             return concordance_index(y, prediction)
@@ -244,7 +265,7 @@ class RandomizedDAEnsemble(
         place = self.schema_.place_of(modality)
         return self.voxels_[place].to_image(self.feature_importances_[self._spans()[place]])
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
@@ -258,16 +279,19 @@ class RandomizedDAEnsemble(
     def _n_features_out(self) -> int:
         return len(self.pooling_.coef)
 
-    def _fit(self, X: Any, inputs: Inputs, y: Any, subjects: Subjects) -> Floats:
-        targets = read_targets(y)
+    def _fit(self, task: Task) -> tuple[Dataset, Floats]:
+        inputs = task.inputs
+        check_learner_callbacks(self.callbacks)
+        targets = read_targets(task.y)
         if targets.outcome is not None:
-            self.unique_times_ = time_grid(targets.outcome, 100)
+            self.unique_times_ = time_grid(targets.outcome, _N_BINS)
         self.limits_ = targets.limits
-        run = self._start(inputs, y, subjects)
+        context = self._start(task)
         self.schema_ = fit_schema(inputs, self.grey_matter, self.intensity, self.voxel_size)
-        data, labelled = self.schema_.prepare(inputs), targets.rows
-        names = None if subjects is None else subjects[labelled]
-        self.record_ = TrainingRecord(hash_subjects(names), data.marks()[labelled])
+        data = Dataset(self.schema_, inputs)
+        labelled = targets.rows
+        names = None if task.subjects is None else task.subjects[labelled]
+        self.record_ = TrainingRecord.of(names, data.fingerprints[labelled])
         self.voxels_ = [
             VoxelFeatures.fit(stack, for_modality(self.mask, stack.modality.name, "mask"))
             for stack in data.volumes
@@ -275,18 +299,24 @@ class RandomizedDAEnsemble(
         order = np.append(labelled, np.setdiff1d(np.arange(len(inputs)), labelled))
         matrix = feature_matrix(data, self.voxels_, order)
         held_out = np.full((len(inputs), self.n_blocks), np.nan)
-        held_out[labelled] = self._train(matrix, data, targets, names, run)
-        return held_out
+        held_out[labelled] = self._train(matrix, data, targets, names, context)
+        return data, held_out
 
     def _train(
-        self, matrix: Volume, data: Rows, targets: Targets, subjects: Subjects, run: Run
+        self,
+        matrix: Volume,
+        data: Dataset,
+        targets: Targets,
+        subjects: Subjects,
+        context: FitContext,
     ) -> Floats:
         """Fit the learners and the pooling; return the held-out block outputs."""
-        random, codes = run.random(0), subject_codes(subjects, len(targets.rows))
+        random = context.random(0)
+        codes = subject_codes(subjects, len(targets.rows))
         ranks = np.array(
             [stratified_ranks(codes, targets.target, random) for _ in range(_N_PARTITIONS)]
         )
-        epochs = self._setting("max_epochs", min(math.ceil(_ROWS_SEEN / len(codes)), 100))
+        epochs = resolve(self.max_epochs, min(math.ceil(_ROWS_SEEN / len(codes)), _MOST_EPOCHS))
         draws = learners.draw_hyperparameters(self.n_learners, self.n_layers, epochs, random)
         sampler = BlockSampler(
             self.sampler, self.block_size, self.neighbourhoods, targets.residual, random
@@ -296,9 +326,10 @@ class RandomizedDAEnsemble(
             for blocks in sampler.draw(self.n_blocks, matrix, data, self.voxels_)
             for group in learners.split_into_groups(blocks, len(matrix))
         ]
-        self.groups_, parts = [], []
+        self.groups_ = []
+        parts = []
         for group, raw in learners.train_groups(
-            matrix, groups, draws, targets, ranks, run, self.n_jobs
+            matrix, groups, draws, targets, ranks, context, self.n_jobs
         ):
             self.groups_.append(group)
             parts.append(self._link(raw).nanmean(2))
@@ -323,9 +354,10 @@ class RandomizedDAEnsemble(
     def _link(self, raw: torch.Tensor) -> torch.Tensor:
         return raw if hasattr(self, "unique_times_") else raw.sigmoid()
 
-    def _outputs(self, data: Rows, chosen: Any = slice(None)) -> tuple[Floats, Floats]:
+    def _outputs(self, data: Dataset, chosen: Indices | None = None) -> tuple[Floats, Floats]:
         """Give the block outputs and the spread between learners, a few rows at a time."""
-        device, chosen = resolve_device(self.device), np.arange(len(data.covariates))[chosen]
+        device = resolve_device(self.device)
+        chosen = np.arange(len(data)) if chosen is None else chosen
         n_values = len(chosen) * max(self._spans()[-1].stop, learners.GROUP_WIDTH)
         means, spreads = [], []
         for rows in np.array_split(chosen, min(n_values // _VALUES_AT_ONCE + 1, len(chosen))):
@@ -336,7 +368,7 @@ class RandomizedDAEnsemble(
             spreads.append(outputs.flatten(1).std(1, correction=0))
         return torch.cat(means).numpy(), torch.cat(spreads).numpy()
 
-    def _survival(self, X: Any) -> Floats:
+    def _survival(self, X: Data | Dataset) -> Floats:
         outputs, _ = self._outputs(self._prepare(X))
         return self._curves(self.pooling_(outputs))
 

@@ -1,22 +1,27 @@
 """The voxels and columns that the learners read, as one matrix."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import nibabel as nib
 import numpy as np
 from nibabel.processing import resample_from_to
-from numpy.typing import NDArray
+from nibabel.spatialimages import SpatialImage
+from numpy.typing import ArrayLike, NDArray
 
-from sksurvssl.io._grid import FOREGROUND, Volume, recentre, resize
-from sksurvssl.io._scans import Scan, open_scan
-from sksurvssl.io._schema import Modality, Rows, VolumeStack
+from sksurvssl.io import Scan, Volume, open_scan
+from sksurvssl.preprocessing import FOREGROUND, Dataset, Modality, VolumeStack, recentre, resize
+
+#: A mask or a map of weights, or one for each modality.
+Map: TypeAlias = str | os.PathLike[str] | SpatialImage | ArrayLike
+MapSetting: TypeAlias = Map | Mapping[str, Map]
 
 # A voxel jumps between tissues, so which side of a threshold it is on says more than how far.
 # The threshold lies a little below its mean, as tissue loss darkens. Both are in deviations.
-_VOXEL_GAIN = 5
+_VOXEL_GAIN = 5.0
 _THRESHOLD = -0.25
 _ROWS_AT_ONCE = 8
 
@@ -29,11 +34,15 @@ class VoxelFeatures:
     affine: NDArray[np.float64]
     mean: Volume
     scale: Volume
+    gain: float = _VOXEL_GAIN
+    threshold: float = _THRESHOLD
 
     @classmethod
-    def fit(cls, stack: VolumeStack, mask: Any) -> "VoxelFeatures":
+    def fit(cls, stack: VolumeStack, mask: Map | None) -> "VoxelFeatures":
         """Use the given mask, or keep the voxels that are not dark on average."""
-        modality, first, n_rows = stack.modality, stack.scans[0], len(stack.scans)
+        modality = stack.modality
+        first = stack.scans[0]
+        n_rows = len(stack.scans)
         total, squares = np.zeros((2, *modality.shape))
         for _, volumes in _pieces(stack, range(n_rows)):
             total += volumes.sum(axis=0, dtype=np.float64)
@@ -60,11 +69,13 @@ class VoxelFeatures:
 
 def spans(voxels: list[VoxelFeatures], n_covariates: int) -> list[slice]:
     """Give the columns of each modality, and then of the covariates if there are any."""
-    sizes = [len(modality.mean) for modality in voxels] + [n_covariates] * bool(n_covariates)
+    sizes = [len(modality.mean) for modality in voxels]
+    if n_covariates:
+        sizes.append(n_covariates)
     return [slice(*ends) for ends in pairwise(np.cumsum([0, *sizes]).tolist())]
 
 
-def feature_matrix(data: Rows, voxels: list[VoxelFeatures], rows: NDArray[np.intp]) -> Volume:
+def feature_matrix(data: Dataset, voxels: list[VoxelFeatures], rows: NDArray[np.intp]) -> Volume:
     """Standardise the given rows, and squash them into (-1/2, 1/2)."""
     columns = spans(voxels, data.covariates.shape[1])
     matrix = np.empty((len(rows), columns[-1].stop), dtype=np.float32)
@@ -72,9 +83,8 @@ def feature_matrix(data: Rows, voxels: list[VoxelFeatures], rows: NDArray[np.int
         inside = np.flatnonzero(modality.mask)
         for place, volumes in _pieces(stack, rows):
             values = volumes.reshape(len(volumes), -1).take(inside, axis=1)
-            matrix[place, span] = (
-                (values - modality.mean) / modality.scale - _THRESHOLD
-            ) * _VOXEL_GAIN
+            deviations = (values - modality.mean) / modality.scale
+            matrix[place, span] = (deviations - modality.threshold) * modality.gain
     if data.covariates.size:
         matrix[:, columns[-1]] = data.covariates[rows]
     matrix /= 2
@@ -92,7 +102,7 @@ def for_modality(setting: Any, name: str, parameter: str) -> Any:
     return setting[name]
 
 
-def on_grid(source: Any, name: str, modality: Modality, scan: Scan, binary: bool = False) -> Volume:
+def on_grid(source: Map, name: str, modality: Modality, scan: Scan, binary: bool = False) -> Volume:
     """Bring a mask or weight map, which is in the space of `scan`, to the modality's grid."""
     given = open_scan(source, f"the parameter {name}")
     volume = np.nan_to_num(np.asarray(given.voxels, dtype=np.float32))
@@ -108,7 +118,7 @@ def on_grid(source: Any, name: str, modality: Modality, scan: Scan, binary: bool
     return recentre(resize(volume, *modality.grid.sampling(scan)), modality.grid.shape)
 
 
-def _pieces(stack: VolumeStack, rows: Any) -> Iterator[tuple[slice, Volume]]:
+def _pieces(stack: VolumeStack, rows: range | NDArray[np.intp]) -> Iterator[tuple[slice, Volume]]:
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         place = slice(start, start + _ROWS_AT_ONCE)
         yield place, stack[rows[place]]

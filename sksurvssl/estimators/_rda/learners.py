@@ -13,16 +13,22 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from sksurvssl._files import write_tensors
-from sksurvssl._training.autoencoders import Draw, Labels, train_learners
-from sksurvssl._training.callbacks import read_checkpoint
-from sksurvssl._training.devices import derive_seed, explain_out_of_memory
-from sksurvssl._training.run import Run
+from sksurvssl._training import (
+    Draw,
+    FitContext,
+    Labels,
+    derive_seed,
+    explain_out_of_memory,
+    read_checkpoint,
+    train_learners,
+)
 from sksurvssl.estimators._rda.targets import Targets
-from sksurvssl.nn._autoencoders import learner_outputs
+from sksurvssl.nn import learner_outputs
 
 #: A group reads at most this many values of a row, so that its batches stay in cache.
 GROUP_WIDTH = 2**15
 _GROUP_VALUES = 2**25
+_FOLD_RANGE = 3, 9  # each draw holds out one fold: at most a third, at least a ninth
 # Ranges of the first width, corruption, learning rate, and the shares of `max_epochs` spent on
 # denoising each layer and on tuning.
 _SPACE = ((3, 8), (0.1, 0.5), (0.02, 0.1), (0.05, 0.2), (0.4, 1.0))
@@ -78,7 +84,7 @@ def train_groups(
     draws: list[Draw],
     targets: Targets,
     partitions: NDArray[np.intp],
-    run: Run,
+    context: FitContext,
     n_jobs: int | None,
 ) -> Iterator[tuple[Group, Tensor]]:
     """Yield each trained group, with raw outputs that are NaN except on held-out rows.
@@ -90,31 +96,38 @@ def train_groups(
     def task(number: int, blocks: NDArray[np.int32]) -> object:
         # Block by block the folds change, and draw by draw the one held out.
         ranks = partitions[(number + np.arange(len(blocks))) % len(partitions)]
-        return delayed(_train)(_gather(matrix, blocks), draws, targets, ranks, number, run)
+        return delayed(_train)(_gather(matrix, blocks), draws, targets, ranks, number, context)
 
     parallel = Parallel(n_jobs, return_as="generator", max_nbytes=None, batch_size=1)
     results = parallel(task(*pair) for pair in enumerate(groups))
-    progress = tqdm(results, "Training", len(groups), unit="group", disable=not run.verbose)
+    progress = tqdm(results, "Training", len(groups), unit="group", disable=not context.verbose)
     for blocks, (learners, outputs) in zip(groups, progress, strict=True):
         yield Group(blocks, learners), outputs
 
 
 def _train(
-    x: Tensor, draws: list[Draw], targets: Targets, ranks: NDArray[np.intp], number: int, run: Run
+    x: Tensor,
+    draws: list[Draw],
+    targets: Targets,
+    ranks: NDArray[np.intp],
+    number: int,
+    context: FitContext,
 ) -> tuple[list[Layers], Tensor]:
-    path = run.checkpoint(f"group{number}")
+    path = context.checkpoint(f"group{number}")
     if path and (finished := read_checkpoint(path)):
         return finished
-    learners, outputs, n_folds = [], [], min(max(len(draws), 3), 9)
+    learners = []
+    outputs = []
+    n_folds = np.clip(len(draws), *_FOLD_RANGE)
     folds = ranks % n_folds
     with explain_out_of_memory("block_size"):
-        x = x.to(run.device)
+        x = x.to(context.device)
         target, exposure = (torch.tensor(a).to(x) for a in (targets.target, targets.exposure))
         for place, draw in enumerate(draws):
             held_out = torch.tensor(folds == place % n_folds, device=x.device)
             labels = Labels(target * ~held_out, exposure * ~held_out, targets.outcome is not None)
-            seed = derive_seed(run.seed, number, place)
-            module = train_learners(x, labels, draw, seed, run.user_callbacks())
+            seed = derive_seed(context.seed, number, place)
+            module = train_learners(x, labels, draw, seed, context.callbacks)
             outputs.append(module(x[:, : len(target)]).where(held_out, torch.nan).T.cpu())
             learners.append(
                 [(weight.data.cpu(), bias.data.cpu()) for weight, bias in module.layers]

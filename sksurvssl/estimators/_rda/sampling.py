@@ -3,15 +3,21 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sksurvssl.estimators._parameters import Auto
 from sksurvssl.estimators._rda import blocks
-from sksurvssl.estimators._rda.features import VoxelFeatures, for_modality, on_grid, spans
-from sksurvssl.io._grid import Volume
-from sksurvssl.io._schema import Rows, VolumeStack
+from sksurvssl.estimators._rda.features import (
+    MapSetting,
+    VoxelFeatures,
+    for_modality,
+    on_grid,
+    spans,
+)
+from sksurvssl.io import Volume
+from sksurvssl.preprocessing import Dataset, VolumeStack
 
 SAMPLERS = ("auto", "uniform", "entropy", "t-test")
 _BLOCK_SIZE = 128
@@ -25,14 +31,14 @@ Blocks = NDArray[np.int32]
 class BlockSampler:
     """The estimator's parameters of the same names, and what the samplers may look at."""
 
-    sampler: Any
-    block_size: Any
+    sampler: MapSetting
+    block_size: int | Auto
     neighbourhoods: bool
     residual: NDArray[np.float64]
     random: np.random.RandomState
 
     def draw(
-        self, n_blocks: int, matrix: Volume, data: Rows, voxels: list[VoxelFeatures]
+        self, n_blocks: int, matrix: Volume, data: Dataset, voxels: list[VoxelFeatures]
     ) -> Iterator[Blocks]:
         """Yield sets of blocks, each of one size, as columns of `matrix`."""
         columns = spans(voxels, data.covariates.shape[1])
@@ -69,7 +75,7 @@ class BlockSampler:
         if n_grey:
             yield self._sample(weights[split:], n_grey, places[split:]) + int(split)
 
-    def _weights(self, sampler: Any, x: Volume) -> NDArray[np.float64]:
+    def _weights(self, sampler: MapSetting, x: Volume) -> NDArray[np.float64]:
         if _is_named(sampler):
             return blocks.statistical_weights(sampler, x, self.residual)
         weights = np.asarray(sampler)
@@ -81,7 +87,9 @@ class BlockSampler:
             )
         return weights.astype(np.float64)
 
-    def _sample(self, weights: NDArray[np.float64], count: int, places: Any = None) -> Blocks:
+    def _sample(
+        self, weights: NDArray[np.float64], count: int, places: NDArray[np.float64] | None = None
+    ) -> Blocks:
         size = self.block_size
         if isinstance(size, str):
             size = max(_BLOCK_SIZE, math.ceil(np.count_nonzero(weights) / count))
@@ -89,5 +97,5 @@ class BlockSampler:
         return blocks.sample_blocks(weights, count, size, self.random, places)
 
 
-def _is_named(sampler: Any) -> bool:
+def _is_named(sampler: object) -> bool:
     return isinstance(sampler, str) and sampler in SAMPLERS

@@ -56,6 +56,8 @@ class CovariateCoder:
                 f"X has {table.shape[1]} covariates, but the model was fitted with "
                 f"{len(self.columns)}."
             )
+        if table.columns.inferred_type == "string":
+            self._check_names(table.columns.tolist())
         if not self.categories:
             return _numbers(table)
         table = table.set_axis(self.columns, axis=1)
@@ -70,6 +72,11 @@ class CovariateCoder:
         values -= self.mean
         values /= self.scale
         return values.astype(np.float32, order="C")
+
+    def _check_names(self, names: list[str]) -> None:
+        fitted_without_names = all(map(str.isdigit, self.columns))
+        if names != self.columns and not fitted_without_names:
+            raise ValueError(f"X has the covariates {names}, but the model has {self.columns}.")
 
 
 def _deviation(values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -3,27 +3,27 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from sksurvssl.io._cache import cached
-from sksurvssl.io._scans import MAX_VOXELS, Scan
-from sksurvssl.io._threads import in_threads
+from sksurvssl.io import MAX_VOXELS, Scan, Volume, in_threads
+from sksurvssl.preprocessing._intensity import LevelRule
 
-Volume = NDArray[np.float32]
+Intensity = Literal["auto", "gain", "keep"]
+Shape = tuple[int, ...]
 
-#: A voxel past this share of the bright level is not background.
-FOREGROUND = 0.1
 # Uptake ratios and tissue probabilities stay below this level, and within this factor of
 # each other. Scanner units are far larger, or vary more.
 _QUANTITATIVE_LEVEL = 10.0
 _QUANTITATIVE_RANGE = 3.0
+# A scan that differs from the training scans by more than these factors is refused.
 _FIELD_OF_VIEW_RANGE = 4.0
-_LEVEL_VOXELS = 2**18
-_FEWEST_VOXELS = 18**3
+_KEPT_LEVEL_RANGE = 20.0
+_WIDEST_EXTENT = 1.5  # of the median, so that one oversized scan does not set the grid
+_FEWEST_VOXELS = 18**3  # a scan is not averaged down to fewer
 
 
 class GridRule(NamedTuple):
@@ -34,7 +34,7 @@ class GridRule(NamedTuple):
     max_voxels: int = MAX_VOXELS
     smallest: int = 1
     """Each axis is padded to this length."""
-    largest: tuple[int, ...] | None = None
+    largest: Shape | None = None
     """The grid is cropped to this shape."""
 
 
@@ -42,18 +42,19 @@ class GridRule(NamedTuple):
 class ImageGrid:
     """A RAS grid on which scans are centred, and their intensity scale."""
 
-    shape: tuple[int, ...]
+    shape: Shape
     voxel_size: tuple[float, ...]
-    source_shape: tuple[int, ...]
+    source_shape: Shape
     """The median shape of the training scans."""
     source_voxel_size: tuple[float, ...] | None
     """Their median voxel size; None if they were bare arrays, whose voxels count as 1 mm."""
     level: float | None
     """Divides every scan; None divides each by its own level, which removes scanner gain."""
+    level_rule: LevelRule
 
     @classmethod
     def fit(
-        cls, scans: Sequence[Scan], rule: GridRule, intensity: str, voxel_size: float | None
+        cls, scans: Sequence[Scan], rule: GridRule, intensity: Intensity, voxel_size: float | None
     ) -> "ImageGrid":
         """Learn the grid from headers and the scale from voxels, which checks every scan."""
         known = [scan.voxel_size for scan in scans if scan.voxel_size]
@@ -62,16 +63,19 @@ class ImageGrid:
         extent = np.median(extents, axis=0)
         rule = rule if known else rule._replace(finest=0.0)  # an array has no millimetres
         size = np.full(3, voxel_size) if voxel_size else _voxel_size(native, extent, rule)
-        shape = _cover(np.minimum(extents.max(axis=0), 1.5 * extent) / native, size / native)
+        shape = _cover(
+            np.minimum(extents.max(axis=0), _WIDEST_EXTENT * extent) / native, size / native
+        )
         shape = np.minimum(np.maximum(shape, rule.smallest), rule.largest or np.inf)
         if shape.prod() > MAX_VOXELS:
             raise ValueError(f"voxel_size={voxel_size} gives a grid past {MAX_VOXELS:,} voxels.")
         grid = cls(
-            tuple(shape.astype(int).tolist()),
-            tuple(size.tolist()),
-            tuple(np.rint(extent / native).astype(int).tolist()),
-            tuple(native.tolist()) if known else None,
-            None,
+            shape=tuple(shape.astype(int).tolist()),
+            voxel_size=tuple(size.tolist()),
+            source_shape=tuple(np.rint(extent / native).astype(int).tolist()),
+            source_voxel_size=tuple(native.tolist()) if known else None,
+            level=None,
+            level_rule=LevelRule(),
         )
         levels = list(in_threads(lambda scan: grid._resampled(scan)[1], scans))
         low, median, high = np.quantile(levels, [0.1, 0.5, 0.9])
@@ -83,7 +87,7 @@ class ImageGrid:
     def load(self, scan: Scan) -> Volume:
         """Read a scan onto the grid, with bright tissue near 1 and the background at 0."""
         volume, level = self._resampled(scan)
-        if self.level and not 1 / 20 < level / self.level < 20:
+        if self.level and not 1 / _KEPT_LEVEL_RANGE < level / self.level < _KEPT_LEVEL_RANGE:
             raise ValueError(
                 f"{scan.name} has a level of {level:.3g}, but this modality keeps its level, "
                 f"typically {self.level:.3g}. Bring it to the same units, or use intensity='gain'."
@@ -103,25 +107,31 @@ class ImageGrid:
         to_scan[:3, 3] = corner * steps + np.subtract(scan.shape, 1) / 2
         return scan.ras_affine() @ to_scan
 
+    def coverage(self, scans: Sequence[Scan]) -> Volume:
+        """Give, for each voxel, the share of the scans whose field of view includes it."""
+        views = (np.ones(self.sampling(scan)[0], np.float32) for scan in scans)
+        return np.mean([recentre(view, self.shape) for view in views], axis=0)
+
     def _resampled(self, scan: Scan) -> tuple[Volume, float]:
         # The cache holds the scan before cropping and scaling, which differ between folds.
         shape, steps = self.sampling(scan)
 
         def decode() -> Volume:
             volume = scan.read()
-            return np.append(resize(volume, shape, steps), np.float32(bright_level(volume)))
+            return np.append(
+                resize(volume, shape, steps), np.float32(self.level_rule.measure(volume))
+            )
 
-        entry = cached(f"{scan.version}{steps}", decode) if scan.version else decode()
+        costly = scan.version is not None or shape != scan.shape
+        entry = scan.derive(f"{steps}{self.level_rule}", decode, costly=costly)
         return entry[:-1].reshape(shape), float(entry[-1])
 
-    def sampling(self, scan: Scan) -> tuple[tuple[int, ...], NDArray[np.float64]]:
+    def sampling(self, scan: Scan) -> tuple[Shape, NDArray[np.float64]]:
         """Give the scan's shape at the grid's voxel size, and the ratio of the voxel sizes."""
         native = self.source_voxel_size or (1.0,) * 3
         own = self.source_voxel_size and scan.voxel_size
-        extent, usual = (
-            np.multiply(scan.shape, own or native),
-            np.multiply(self.source_shape, native),
-        )
+        extent = np.multiply(scan.shape, own or native)
+        usual = np.multiply(self.source_shape, native)
         if np.abs(np.log(extent / usual)).max() > math.log(_FIELD_OF_VIEW_RANGE):
             raise ValueError(
                 f"{scan.name} covers {extent.round(1).tolist()} mm, but the training scans cover "
@@ -136,20 +146,7 @@ class ImageGrid:
         return tuple(_cover(np.array(scan.shape), steps).tolist()), steps
 
 
-def bright_level(volume: Volume) -> float:
-    """Measure the level of bright tissue, whatever the amount of background around it."""
-    step = math.ceil((volume.size / _LEVEL_VOXELS) ** (1 / 3))
-    sample = volume[::step, ::step, ::step]
-    sizes = np.abs(sample if sample.any() else volume, dtype=np.float64).ravel()
-    level = (sizes.sum() / np.sqrt(sizes).sum()) ** 2
-    for _ in range(3):
-        # The weight rises smoothly, so that rounding cannot move whole tissues in or out.
-        weight = np.clip(sizes * (2 / level) - 1, 0, 1)
-        level = (weight * sizes).sum() / weight.sum()
-    return float(level)
-
-
-def resize(volume: Volume, shape: tuple[int, ...], steps: ArrayLike) -> Volume:
+def resize(volume: Volume, shape: Shape, steps: ArrayLike) -> Volume:
     """Resample about the centre, to voxels `steps` times as wide, averaging where they grow.
 
     nibabel's `resample_from_to` samples points instead, which aliases.
@@ -166,14 +163,12 @@ def resize(volume: Volume, shape: tuple[int, ...], steps: ArrayLike) -> Volume:
     return resized.numpy()
 
 
-def recentre(volume: Volume, shape: tuple[int, ...]) -> Volume:
+def recentre(volume: Volume, shape: Shape) -> Volume:
     """Crop or pad with zeros, about the centre."""
     if volume.shape == shape:
         return volume
-    offset, common = (
-        _offset(np.array(volume.shape), np.array(shape)),
-        np.minimum(volume.shape, shape),
-    )
+    offset = _offset(np.array(volume.shape), np.array(shape))
+    common = np.minimum(volume.shape, shape)
     source, target = (
         tuple(map(slice, start, start + common)) for start in (offset.clip(0), (-offset).clip(0))
     )

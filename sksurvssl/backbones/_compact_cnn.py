@@ -1,0 +1,109 @@
+"""The default backbone for scans."""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from sksurvssl.backbones._base import Backbone, Defaults
+from sksurvssl.io import Scan, Volume
+from sksurvssl.nn import CompactCNN, Encoder, Views, VolumeViews
+from sksurvssl.preprocessing import (
+    TISSUE_MAPS,
+    Dataset,
+    Intensity,
+    Modality,
+    Scaling,
+    Shape,
+    VolumeStack,
+    spread_evenly,
+)
+
+_COMPONENT_SCANS = 512
+_COMPONENT_VALUES = 2**26
+# Weights of the maps. A class says most where it is usually found, and a little elsewhere.
+_LEAST_CLASS_WEIGHT = 0.1
+_INTENSITY_WEIGHT = 0.3
+# Where fields of view end, the maps tell of cropping rather than of anatomy.
+_COVERAGE_POWER = 8
+_LEAST_COVERAGE_WEIGHT = 0.01
+_LEAST_SPREAD = 1e-4  # identical scans must not be scaled up to their rounding
+_NOISE = 1.0  # the largest deviation of a view's noise, as large as the maps' own
+
+
+@dataclass(frozen=True)
+class Compact(Backbone):
+    """`CompactCNN` on tissue maps."""
+
+    tag = "compact_cnn"
+    choice = "auto"
+    network = CompactCNN
+    recipe = TISSUE_MAPS
+    # It starts from useful features, which fast rates would overwrite.
+    defaults = Defaults(
+        adamw_rate=2e-4, tuning_rate=1e-4, tuning_batch_size=32, rotating_subjects=500
+    )
+
+    n_features: int = 128
+
+    @classmethod
+    def recognises(cls, module: nn.Module, shape: Shape) -> bool:
+        """Look inside the module too, since a user may add layers after ours."""
+        return bool(_readers(module, shape))
+
+    def make(self, shape: Shape) -> CompactCNN:
+        """Make the CNN."""
+        return CompactCNN(shape, self.n_features)
+
+    def fit_modality(
+        self, name: str, scans: list[Scan], intensity: Intensity, voxel_size: float | None
+    ) -> Modality:
+        """Learn the maps, and centre and weigh them."""
+        modality = super().fit_modality(name, scans, intensity, voxel_size)
+        sample = TISSUE_MAPS.sample(scans, modality.grid)
+        maps = VolumeStack(modality, sample)[range(len(sample))]
+        return replace(modality, scaling=_scaling(maps, modality.grid.coverage(sample)))
+
+    def initialise(self, encoder: Encoder, data: Dataset) -> None:
+        """Start each linear path from the principal components of the training scans."""
+        for module, stack in zip(encoder.backbones, data.volumes, strict=True):
+            count = min(_COMPONENT_SCANS, _COMPONENT_VALUES // math.prod(stack.shape))
+            sample = torch.from_numpy(stack[spread_evenly(range(len(data)), count)])
+            for network in _readers(module, stack.shape):
+                network.learn_components(sample)
+
+    def pretraining_views(self, data: Dataset) -> list[Views]:
+        """Blur and add noise. The maps are registered, so a crop or a flip would misplace them."""
+        return _views(data, blur=True)
+
+    def tuning_views(self, data: Dataset) -> list[Views]:
+        """Only add noise. Edges carry the signal, so a head must learn from sharp ones."""
+        return _views(data, blur=False)
+
+
+def _readers(module: nn.Module, shape: Shape) -> list[CompactCNN]:
+    return [
+        part
+        for part in module.modules()
+        if isinstance(part, CompactCNN) and part.components.shape[1] == math.prod(shape)
+    ]
+
+
+def _views(data: Dataset, *, blur: bool) -> list[Views]:
+    return [
+        VolumeViews(stack.shape, margin=0, flip=False, blur=blur, noise=_NOISE)
+        for stack in data.volumes
+    ]
+
+
+def _scaling(volumes: Volume, coverage: Volume) -> Scaling:
+    maps = torch.from_numpy(volumes)
+    mean = maps.mean(0)
+    weight = _LEAST_CLASS_WEIGHT + mean
+    weight[-1] = _INTENSITY_WEIGHT
+    covered = F.adaptive_avg_pool3d(torch.from_numpy(coverage)[None], tuple(mean.shape[1:]))
+    weight *= covered**_COVERAGE_POWER + _LEAST_COVERAGE_WEIGHT
+    spread = ((maps - mean) * weight).square().mean().sqrt()
+    return Scaling(mean.numpy(), (weight / spread.clamp(min=_LEAST_SPREAD)).numpy())

@@ -1,0 +1,109 @@
+"""The saved format: every tag that a file may hold, and the state that goes with it.
+
+Tags and keys never change their meaning. To add or change one, raise `FORMAT` and migrate.
+"""
+
+from typing import NamedTuple
+
+from sksurvssl import estimators, preprocessing
+from sksurvssl._leakage import TrainingRecord
+
+FORMAT = 3
+
+
+class Layout(NamedTuple):
+    """A class, and the attribute that each key of its document sets."""
+
+    kind: type
+    attributes: dict[str, str]
+
+
+def _record(kind: type, *keys: str) -> Layout:
+    return Layout(kind, {key: key for key in keys})
+
+
+#: Dataclasses. A document gives every field, so no default in the code reaches a loaded model.
+RECORDS = {
+    "schema": _record(preprocessing.Schema, "modalities", "covariates", "probes"),
+    "covariates": _record(
+        preprocessing.CovariateCoder, "columns", "categories", "centre", "spread", "mean", "scale"
+    ),
+    "modality": _record(preprocessing.Modality, "name", "grid", "morphometry", "scaling"),
+    "grid": _record(
+        preprocessing.ImageGrid,
+        *("shape", "voxel_size", "source_shape", "source_voxel_size", "level", "level_rule"),
+    ),
+    "level_rule": _record(preprocessing.LevelRule, "max_voxels", "n_rounds"),
+    "scaling": _record(preprocessing.Scaling, "mean", "weight"),
+    "stages": _record(preprocessing.StagePipeline, "stages"),
+    "registration": _record(preprocessing.Registration, "method", "template", "level_rule"),
+    "splines": _record(
+        preprocessing.Splines,
+        *("n_steps", "n_knots", "knot_range", "reference_side", "damping"),
+        *("bending", "stretching", "shifting"),
+    ),
+    "demons": _record(
+        preprocessing.Demons, "n_steps", "momentum", "smoothing", "smoothing_reach", "noise"
+    ),
+    "tissue_classes": _record(
+        preprocessing.TissueClasses, "centres", "width", "keep_intensity", "max_squared_distance"
+    ),
+    "modulation": _record(preprocessing.Modulation),
+    "downsampling": _record(preprocessing.Downsampling, "factor"),
+    "plain_scan": _record(preprocessing.PlainScan),
+    "training_record": _record(TrainingRecord, "subjects", "fingerprints"),
+    "voxel_features": _record(
+        estimators.VoxelFeatures, "mask", "affine", "mean", "scale", "gain", "threshold"
+    ),
+    "learners": _record(estimators.Group, "blocks", "learners"),
+    "pooling": _record(estimators.Pooling, "coef", "intercept"),
+}
+
+_COMMON = {
+    "column_names": "feature_names_in_",
+    "n_columns": "n_features_in_",
+    "schema": "schema_",
+    "training_record": "record_",
+}
+_NETWORK = {"backbone": "backbone_", "history": "history_"}
+
+#: The estimators' fitted state, besides their networks. A model may lack some of it.
+ESTIMATORS = {
+    "pretrainer": Layout(estimators.TESSLPretrainer, _COMMON | _NETWORK),
+    "deephit": Layout(
+        estimators.DeepHitSurvival,
+        _COMMON
+        | _NETWORK
+        | {
+            "knots": "unique_times_",
+            "n_causes": "n_causes_",
+            "pretrainer": "encoder_",
+            "linear_loss": "linear_loss_",
+        },
+    ),
+    "rda": Layout(
+        estimators.RandomizedDAEnsemble,
+        _COMMON
+        | {
+            "knots": "unique_times_",
+            "limits": "limits_",
+            "voxels": "voxels_",
+            "groups": "groups_",
+            "pooling": "pooling_",
+            "importances": "feature_importances_",
+            "baseline_hazard": "baseline_hazard_",
+        },
+    ),
+}
+
+#: The tensors of a survival head, besides its hidden layers, and their names in the module.
+HEAD = {
+    "input_scale": "scale",
+    "hazard_weights": "hazard_weights",
+    "hazard_baseline": "hazard_baseline",
+    "time_shapes": "shapes",
+    "shape_weights": "linear",
+    "shape_intercept": "intercept",
+    "readout": "readout",
+    "output_offset": "baseline",
+}

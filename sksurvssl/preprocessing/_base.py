@@ -1,0 +1,62 @@
+"""What every estimator that reads scans and covariates shares."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import torch
+from sklearn.base import BaseEstimator
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from sksurvssl._validation import Data
+from sksurvssl.io import Inputs, read_inputs
+from sksurvssl.preprocessing._dataset import Dataset
+from sksurvssl.preprocessing._grid import Intensity
+from sksurvssl.preprocessing._schema import Schema
+
+
+class SchemaEstimator(BaseEstimator):
+    """An estimator that learns a `Schema`, and reads every later `X` through it."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "intensity": [StrOptions({"auto", "gain", "keep"})],
+        "voxel_size": [Interval(Real, 0, None, closed="neither"), None],
+    }
+
+    intensity: Intensity
+    voxel_size: float | None
+    schema_: Schema
+
+    @contextmanager
+    def _refitting(self) -> Iterator[Self]:
+        """Lend an unfitted copy, and adopt its state only if the block succeeds."""
+        self._check_parameters()
+        fresh = copy.copy(self)
+        for name in [name for name in vars(fresh) if name.endswith("_")]:
+            delattr(fresh, name)
+        with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+            yield fresh
+        self.__dict__ = fresh.__dict__
+
+    def _check_parameters(self) -> None:
+        self._validate_params()
+        for name, value in self.get_params(deep=False).items():
+            # scikit-learn's check counts True as the integer 1.
+            allowed = self._parameter_constraints.get(name, ["boolean"])
+            if isinstance(value, bool) and not {"boolean", "verbose"} & set(map(str, allowed)):
+                raise ValueError(f"{name} must be a number; got {value}.")
+
+    def _check_columns(self, inputs: Inputs, *, reset: bool) -> None:
+        validate_data(self, inputs.layout, reset=reset, skip_check_array=True)
+
+    def _prepare(self, X: Data | Dataset) -> Dataset:
+        """Read `X`, unless this model has prepared it already."""
+        check_is_fitted(self)
+        if isinstance(X, Dataset) and X.schema is self.schema_:
+            return X
+        inputs = X.inputs if isinstance(X, Dataset) else read_inputs(X)
+        self._check_columns(inputs, reset=False)
+        return Dataset(self.schema_, inputs)
