@@ -27,12 +27,12 @@ def draw_counts(
     return (np.bincount(drawn, minlength=n_subjects)[subjects] for drawn in draws)
 
 
-def percentile_interval(values: ArrayLike) -> tuple[Floats, Floats]:
+def percentile_interval(values: ArrayLike, *, interpolate: bool = True) -> tuple[Floats, Floats]:
     """Give the ends of the central 95% along the last axis, leaving out NaN.
 
-    The ends are values that occurred, since nothing lies between a number and infinity.
+    Values that may be infinite cannot be interpolated; the ends are then values that occurred.
     """
     resampled = np.asarray(values, dtype=np.float64)
-    lower = np.nanquantile(resampled, TAIL, axis=-1, method="higher")
-    upper = np.nanquantile(resampled, 1 - TAIL, axis=-1, method="lower")
+    lower = np.nanquantile(resampled, TAIL, -1, method="linear" if interpolate else "higher")
+    upper = np.nanquantile(resampled, 1 - TAIL, -1, method="linear" if interpolate else "lower")
     return lower, upper

@@ -42,7 +42,7 @@ def test_maps_of_random_weights_miss_the_lesion(fitted):
     generator, hits = torch.Generator().manual_seed(0), []
     for scan in scans:
         for name, weight in model.module_.state_dict().items():
-            if name not in ("scale", "shapes", "marginal"):
+            if name not in ("scale", "shapes", "hazard_baseline"):
                 weight.normal_(0, weight.std(), generator=generator)
         hits.append(peaks_in_lesion(attribution_maps(model, [scan])[0].get_fdata()))
     assert np.mean(hits) < 0.5

@@ -1,13 +1,19 @@
+import pickle
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sksurv.linear_model import CoxPHSurvivalAnalysis
+from sksurv.metrics import as_concordance_index_ipcw_scorer
 
 from sksurvssl import DeepHitSurvival, RandomizedDAEnsemble, TESSLPretrainer, load, save
 from sksurvssl.metrics import make_survival_scorer
 from sksurvssl.model_selection import SurvivalKFold
+from sksurvssl.preprocessing import StagePipeline
 from tests.samples import make_lesions, make_noise_visits
 
 QUICK = {"max_epochs": 1, "random_state": 0}
@@ -77,10 +83,13 @@ def test_a_saved_encoder_still_recognises_its_scans(build, tmp_path):
 )
 def test_scans_are_recognised_where_registration_rounds_differently(model):
     scans, _, outcomes = make_lesions(20)
-    morphometry = model.fit(scans, outcomes).schema_.modalities[0].morphometry
-    morphometry.template = morphometry.template * np.float32(1.001)
-    vars(morphometry).pop("_target", None)
-    assert model._exposure(scans, None).trained.all()
+    before = model.fit(scans, outcomes).transform(scans)
+    modality = model.schema_.modalities[0]
+    registration, *others = modality.morphometry.stages
+    registration = replace(registration, template=registration.template * np.float32(1.001))
+    modality.morphometry = StagePipeline((registration, *others))
+    assert not np.array_equal(model.transform(scans), before)
+    assert model.__sksurvssl_evidence__(scans, None).trained.all()
 
 
 def test_scorers_look_through_a_pipeline_that_ends_in_another_model():
@@ -105,3 +114,30 @@ def test_noise_with_repeated_visits_scores_at_chance(encoder):
     model = DeepHitSurvival(encoder, random_state=0)
     scores = cross_val_score(model, *make_noise_visits(300), cv=SurvivalKFold(3))
     assert np.mean(scores) == pytest.approx(0.5, abs=0.06)
+
+
+@pytest.mark.parametrize(
+    "handle",
+    [
+        lambda features: features,
+        lambda features: features.iloc[::-1].iloc[::-1].astype(float),
+        lambda features: pickle.loads(pickle.dumps(features)),
+        lambda features: pd.concat([features[:50], features[50:]]),
+        lambda features: features.assign(noise=np.sin(np.arange(len(features)))),
+    ],
+)
+def test_features_remember_whose_outcomes_made_them_but_hold_no_names(handle):
+    named = X.rename(index="patient{}".format)
+    features = handle(TESSLPretrainer(**QUICK).fit(named[:120], y[:120]).transform(named))
+    model = DeepHitSurvival(**QUICK).fit(features[:80], y[:80])
+    with pytest.raises(ValueError, match=r"frozen encoder.*patient20"):
+        model.score(features[80:], y[80:])
+    assert 0 < model.score(features[120:], y[120:]) < 1
+    assert not features.attrs
+    assert b"patient0" not in pickle.dumps(features[120:].reset_index(drop=True))
+
+
+def test_scorers_look_through_scikit_survivals_wrappers():
+    model = as_concordance_index_ipcw_scorer(DeepHitSurvival(**QUICK)).fit(X[::2], y[::2])
+    with pytest.raises(ValueError, match="other visits"):
+        make_survival_scorer("c_td")(model, X[1::2], y[1::2])

@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 from sksurvssl import DeepHitSurvival, RandomizedDAEnsemble, TESSLPretrainer, load, save
 from sksurvssl._files import read_tensors, write_tensors
+from sksurvssl.persistence._layout import FORMAT
 from tests.samples import TinyCNN, output
 
 FIXTURES = Path(__file__).parent / "saved_models"
@@ -91,7 +92,7 @@ def test_a_format_1_model_is_matched_on_the_maps_that_it_marked():
     stored = np.load(FIXTURES / "format-1" / "expected.npz")
     X = pd.DataFrame({"t1": list(stored["scans"]), "age": stored["age"], "sex": stored["sex"]})
     model = load(FIXTURES / "format-1" / "deephit_scans.safetensors")
-    gaps = np.abs(model._prepare(X).marks()[:, None] - model.record_.marks)
+    gaps = np.abs(model._prepare(X).fingerprints[:, None] - model.record_.fingerprints)
     assert gaps.min(axis=1).max() < 5e-4  # registration differs this much between processors
 
 
@@ -113,10 +114,10 @@ def test_random_damage_never_gives_a_wrong_model(saved, table):
 
 def test_foreign_and_newer_files(saved):
     content = read_tensors(saved)
-    write_tensors(saved, {**content, "format": 3})
-    with pytest.raises(ValueError, match=r"format 3.*upgrade"):
+    write_tensors(saved, {**content, "format": FORMAT + 1})
+    with pytest.raises(ValueError, match=rf"format {FORMAT + 1}.*upgrade"):
         load(saved)
-    write_tensors(saved, {**content, "model": {"kind": "Popen", "fields": {}}})
+    write_tensors(saved, {**content, "model": {"tag": "Popen"}})
     with pytest.raises(ValueError, match="not a valid model"):
         load(saved)
     saved.write_bytes(pickle.dumps(DeepHitSurvival()))

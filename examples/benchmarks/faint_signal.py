@@ -35,7 +35,9 @@ def make_scans(paths, n_anatomies, rng):
     for row, stage in enumerate(stages):
         warp = ndimage.zoom(rng.normal(0, 0.3, (3, 4, 4, 4)), (1, 6, 6, 6), order=1)
         moved = places + stage * inwards + warp
-        scan = 400 * ndimage.map_coordinates(crops[row % n_anatomies], moved, order=1, mode="nearest")
+        scan = 400 * ndimage.map_coordinates(
+            crops[row % n_anatomies], moved, order=1, mode="nearest"
+        )
         scans.append(scan[::-1] if row % 2 else scan)
     return np.array(scans), (stages - stages.mean()) / stages.std()
 

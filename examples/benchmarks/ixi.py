@@ -73,6 +73,8 @@ if __name__ == "__main__":
     scores = Parallel(-1)(
         delayed(score_fold)(paths, shares, risks[name].to_numpy(), *run) for name, *run in runs
     )
-    table = pd.DataFrame(scores, pd.MultiIndex.from_tuples(runs)).groupby(level=0, sort=False).mean()
+    table = (
+        pd.DataFrame(scores, pd.MultiIndex.from_tuples(runs)).groupby(level=0, sort=False).mean()
+    )
     print(hardware())
     print(pd.concat([table, table.agg(["mean"])]).round(3).to_string())

@@ -16,7 +16,8 @@ _WARM_UP = 0.1  # of all steps
 class KeepBest(Callback):
     """Stop after `patience` epochs without a lower held-out loss, and restore the best weights.
 
-    The weights from before the first epoch compete too, so training cannot make a model worse.
+    The net's starting weights, or its `rival`, compete too, so training cannot make a model worse.
+    They do not use up the patience, which a network that learns slowly needs.
     """
 
     def __init__(self, patience: int | None, restore: bool) -> None:
@@ -25,7 +26,7 @@ class KeepBest(Callback):
 
     def initialize(self) -> Self:
         """Forget any earlier fit."""
-        self.best_epoch_ = 0
+        self.misses_ = 0
         self.best_loss_ = math.inf
         self.best_weights_: dict[str, Tensor] = {}
         self.starting_loss_: float | None = None
@@ -34,15 +35,20 @@ class KeepBest(Callback):
     def on_epoch_begin(self, net: ChunkedNet, dataset_valid: Fold, **kwargs: Any) -> None:
         """Measure the starting point, which other callbacks may have loaded."""
         if self.starting_loss_ is None:
+            weights = net.module_.state_dict()
+            displaced = {name: weights[name].clone() for name in net.rival}
+            net.module_.load_state_dict(net.rival, strict=False)
             self.starting_loss_ = net.held_out_loss(dataset_valid)
-            self._keep(net, len(net.history) - 1, self.starting_loss_)
+            self._keep(net, self.starting_loss_)
+            net.module_.load_state_dict(displaced, strict=False)
 
     def on_epoch_end(self, net: ChunkedNet, **kwargs: Any) -> None:
         """Keep the weights if they are the best so far."""
-        loss = net.history[-1]["valid_loss"]
-        if loss < self.best_loss_:
-            self._keep(net, len(net.history), loss)
-        elif self.patience and len(net.history) - self.best_epoch_ >= self.patience:
+        epoch = net.history[-1]
+        if epoch["valid_loss"] < self.best_loss_:
+            self._keep(net, epoch["valid_loss"])
+        self.misses_ = 0 if epoch["valid_loss_best"] else self.misses_ + 1
+        if self.misses_ == self.patience:
             net.stopped = True
 
     def on_train_end(self, net: ChunkedNet, **kwargs: Any) -> None:
@@ -51,8 +57,7 @@ class KeepBest(Callback):
         if self.best_weights_:
             net.module_.load_state_dict(self.best_weights_)
 
-    def _keep(self, net: ChunkedNet, epoch: int, loss: float) -> None:
-        self.best_epoch_ = epoch
+    def _keep(self, net: ChunkedNet, loss: float) -> None:
         self.best_loss_ = loss
         if self.restore:
             self.best_weights_ = {k: v.clone() for k, v in net.module_.state_dict().items()}

@@ -1,22 +1,25 @@
 """The net that takes the exact gradient of each batch, in chunks and across processes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
+from types import MappingProxyType
 from typing import Any, Self
 
+import numpy as np
 import torch
 from skorch.history import History
 from torch import Tensor, nn
 
 from sksurvssl._training.batches import Batches, Fold, Minibatch
-from sksurvssl._training.context import FitContext
+from sksurvssl._training.context import Device, FitContext
 from sksurvssl._training.devices import derive_seed, seeded
 from sksurvssl._training.gradients import backward_in_chunks
 from sksurvssl._training.net import Net, Step, mean_loss
 from sksurvssl._training.objectives import Objective
 from sksurvssl._training.precision import mixed_precision
+from sksurvssl._training.user_callbacks import Callbacks
 from sksurvssl._validation import Data, Records
 from sksurvssl.io import read_inputs
 from sksurvssl.nn import Batch
@@ -34,7 +37,7 @@ class Schedule:
     """How to optimise."""
 
     title: str
-    optimizer: type[torch.optim.Optimizer]
+    optimizer: Callable[..., torch.optim.Optimizer]
     learning_rate: float
     max_epochs: int
     batch_size: int
@@ -51,7 +54,11 @@ class ChunkedNet(Net):
     """Trains on `Fold` objects, and predicts from those or from the estimators' `X`."""
 
     context: FitContext
-    #: The held-out loss before the first epoch.
+    device: Device
+    callbacks: Callbacks
+    #: Some weights that, in place of the module's initial ones, make a model to be beaten.
+    rival: Mapping[str, Tensor] = MappingProxyType({})
+    #: The held-out loss of that model.
     starting_loss: float | None = None
 
     def __init__(
@@ -137,7 +144,7 @@ class ChunkedNet(Net):
     def fold_of(self, X: Data | Fold | Minibatch) -> Fold:
         """Find the rows that a callback or a user wants predicted."""
         if isinstance(X, Minibatch):
-            return replace(X.fold, rows=X.rows.cpu().numpy())
+            return replace(X.fold, rows=np.array(X.rows.tolist()))
         if isinstance(X, Fold):
             return X
         return Fold.whole(Dataset(self.schema, read_inputs(X)))
@@ -153,6 +160,7 @@ class ChunkedNet(Net):
         self.optimizer = self.schedule.optimizer
         self.device = "cpu"
         self.module_.cpu().zero_grad()
+        self.rival = {}
         del self.context
 
     def _augment(self, chunks: list[Batch], n_rows: int) -> Iterator[Batch]:

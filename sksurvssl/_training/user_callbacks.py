@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 from skorch import callbacks as skorch
 from skorch.callbacks import Callback
@@ -11,8 +11,8 @@ from skorch.callbacks import Callback
 from sksurvssl._training.identity import identify
 
 #: As skorch takes them: a callback or its class, perhaps with a name.
-Entry = Callback | type[Callback] | tuple[str, Callback | type[Callback]]
-Callbacks = Sequence[Entry] | None
+Entry: TypeAlias = Callback | type[Callback] | tuple[str, Callback | type[Callback]]
+Callbacks: TypeAlias = Sequence[Entry] | None
 
 _SCORING = skorch.EpochScoring, skorch.BatchScoring
 _SAVING = skorch.Checkpoint, skorch.TrainEndCheckpoint

@@ -42,6 +42,8 @@ class Defaults:
     """None grows with the number of rows."""
     tuning_epochs: int = 40
     tuning_cosine: bool = True
+    steady: bool = False
+    """Whether tuning moves its features so little that a linear model of them stays valid."""
     rotating_subjects: int = 0
     """With up to this many, it learns so little that its heads may hold out different ones."""
 

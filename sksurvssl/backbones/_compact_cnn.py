@@ -43,7 +43,7 @@ class Compact(Backbone):
     recipe = TISSUE_MAPS
     # It starts from useful features, which fast rates would overwrite.
     defaults = Defaults(
-        adamw_rate=2e-4, tuning_rate=1e-4, tuning_batch_size=32, rotating_subjects=500
+        adamw_rate=2e-4, tuning_rate=1e-4, tuning_batch_size=32, steady=True, rotating_subjects=500
     )
 
     n_features: int = 128
@@ -103,7 +103,7 @@ def _scaling(volumes: Volume, coverage: Volume) -> Scaling:
     mean = maps.mean(0)
     weight = _LEAST_CLASS_WEIGHT + mean
     weight[-1] = _INTENSITY_WEIGHT
-    covered = F.adaptive_avg_pool3d(torch.from_numpy(coverage)[None], tuple(mean.shape[1:]))
+    covered = F.interpolate(torch.from_numpy(coverage)[None, None], mean.shape[1:], mode="area")[0]
     weight *= covered**_COVERAGE_POWER + _LEAST_COVERAGE_WEIGHT
     spread = ((maps - mean) * weight).square().mean().sqrt()
     return Scaling(mean.numpy(), (weight / spread.clamp(min=_LEAST_SPREAD)).numpy())

@@ -3,7 +3,7 @@
 import os
 import re
 import textwrap
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import joblib
 import numpy as np
@@ -13,7 +13,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils._param_validation import StrOptions
 
-from sksurvssl._leakage import Evidence, TrainingRecord, label_features, pretrained_rows
+from sksurvssl._leakage import Evidence, TrainingRecord, audit, label_features, pretrained_rows
 from sksurvssl._training import (
     Callbacks,
     Device,
@@ -80,7 +80,9 @@ class ScanEstimator(SchemaEstimator):
             r"( *)%\(common\)s\n", lambda m: textwrap.indent(COMMON_DESCRIPTIONS, m[1]), cls.__doc__
         )
 
-    def fit(self, X: Data, y: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: Data | Inputs, y: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
         """Fit the model afresh.
 
         Parameters
@@ -131,6 +133,10 @@ class ScanEstimator(SchemaEstimator):
             saw_outcomes=self._saw_outcomes,
         )
 
+    def _prepare_to_score(self, X: Data, groups: ArrayLike | None) -> Dataset:
+        """Prepare `X`, and refuse it if a score on it would leak."""
+        return cast(Dataset, audit(self, X, groups).prepared)
+
     @property
     def _saw_outcomes(self) -> bool:
         return True
@@ -173,9 +179,9 @@ class ScanEstimator(SchemaEstimator):
         return label_features(features, data.inputs.source, self.get_feature_names_out, supervision)
 
 
-def read_task(X: Data, y: ArrayLike | None, groups: ArrayLike | None) -> Task:
+def read_task(X: Data | Inputs, y: ArrayLike | None, groups: ArrayLike | None) -> Task:
     """Read the arguments of `fit`."""
     inputs = read_inputs(X)
     labels = None if y is None else np.asanyarray(y)
     check_same_length(len(inputs), y=None if labels is None else np.atleast_1d(labels))
-    return Task(inputs, labels, find_subjects(X, groups))
+    return Task(inputs, labels, find_subjects(inputs.source, groups))

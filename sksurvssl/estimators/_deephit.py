@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import joblib
 import numpy as np
@@ -19,7 +19,7 @@ from sklearn.utils._param_validation import HasMethods, Interval
 from torch import Tensor
 
 from sksurvssl._curves import interpolate, locate, time_grid
-from sksurvssl._leakage import Evidence, TrainingRecord, audit
+from sksurvssl._leakage import Evidence, TrainingRecord
 from sksurvssl._training import (
     Callbacks,
     DeepHitObjective,
@@ -286,7 +286,7 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
         float
             0.5 is chance.
         """
-        risk = self.predict(audit(self, X, groups).prepared)
+        risk = self.predict(self._prepare_to_score(X, groups))
         return first_cause_concordance(y, risk, competing=self.n_causes_ > 1)
 
     def __sklearn_tags__(self) -> Tags:
@@ -316,11 +316,11 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
         self.backbone_ = self._choose_backbone(task.inputs)
         context = self._start(task)
         hold_out = self._hold_out(task, outcome, context)
-        check_callbacks(self.callbacks, validating=hold_out.members.any(), scores=True)
+        check_callbacks(self.callbacks, validating=bool(hold_out.members.any()), scores=True)
         self.schema_ = self._fit_schema(task, hold_out.training_rows, context)
         data = Dataset(self.schema_, task.inputs)
         self.record_ = TrainingRecord.of(task.subjects, data.fingerprints)
-        self._train(data, task.y, outcome, hold_out, context)
+        self._train(data, cast(Records, task.y), outcome, hold_out, context)
 
     def _choose_backbone(self, inputs: Inputs) -> Backbone:
         if self._frozen is not None:
@@ -331,6 +331,12 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
     @property
     def _has_encoder(self) -> bool:
         return self.encoder_ is not None or self.backbone_.needed_without_pretraining
+
+    @property
+    def _features_are_steady(self) -> bool:
+        if self.encoder_learning_rate == "auto":
+            return self.backbone_.defaults.steady or not self._has_encoder
+        return self.encoder_learning_rate == 0 or not self._has_encoder
 
     def _plain_parameters(self) -> list[object]:
         of_encoder = [] if self.encoder_ is None else self.encoder_._plain_parameters()
@@ -392,7 +398,8 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
         with seeded(derive_seed(context.seed, 1)):
             self.module_ = self._build_module(data, marginal)
             views = self.backbone_.tuning_views(data)
-        self._solve_linear_model(data, outcome, hold_out, context)
+        self.module_.start_from(marginal)
+        linear_model = self._solve_linear_model(data, outcome, hold_out, context)
         objective = DeepHitObjective(
             views,
             masks,
@@ -404,6 +411,11 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
         training, validation = hold_out.split(data, y)
         schedule = self._schedule(len(training), stopping=validation is not None)
         self.net_ = SurvivalNet(self.module_, objective, schedule, self.schema_, self.unique_times_)
+        if self._features_are_steady:
+            self.module_.load_state_dict(linear_model, strict=False)
+        else:
+            # Its weights on faint features would turn the encoder's first steps into noise.
+            self.net_.rival = linear_model
         train(self.net_, training, validation, context)
         self.history_ = self.net_.summary()
         self.linear_loss_ = self.net_.starting_loss
@@ -429,7 +441,7 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
 
     def _solve_linear_model(
         self, data: Dataset, outcome: Outcome, hold_out: HoldOut, context: FitContext
-    ) -> None:
+    ) -> dict[str, Tensor]:
         solution = fit_linear_path(
             self._infer(Fold.whole(data), SurvivalNetwork.features, context.device),
             _feature_blocks(self.module_.encoder, data),
@@ -441,8 +453,7 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
         )
         # Processes may round differently, and must start from the same weights.
         weights, baseline = context.world.exchange(solution)[0]
-        self.module_.hazard_weights.copy_(weights)
-        self.module_.hazard_baseline.copy_(baseline)
+        return {"hazard_weights": weights, "hazard_baseline": baseline}
 
     def _schedule(self, n_rows: int, *, stopping: bool) -> Schedule:
         backbone = self.backbone_

@@ -61,9 +61,9 @@ class HoldOut:
 
     def folds(self, *, pretrained: bool) -> Mask:
         """Mark the rows that each fold holds out to choose the linear model's penalty."""
-        unseen = self.members.all(0)
+        unseen = self.members.all(axis=0, keepdims=True)
         if pretrained and unseen.any():
-            return unseen[None]  # the features of all other rows have seen their outcomes
+            return np.asarray(unseen)  # the features of all other rows have seen their outcomes
         return _deal(self.ranks, np.arange(_N_FOLDS), _N_FOLDS)
 
     def split(self, data: Dataset, y: Records) -> tuple[Fold, Fold | None]:
@@ -87,7 +87,7 @@ class HoldOut:
                 f"The model predicts its {n_subjects:.0f} {judges} subjects no better than one "
                 f"curve for everybody (a gain in log-likelihood of {gain:.1f}). X may say too "
                 "little about y, or there may be too few events to tell.",
-                stacklevel=5,
+                stacklevel=6,
             )
 
 

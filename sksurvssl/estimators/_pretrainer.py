@@ -28,7 +28,7 @@ from sksurvssl._training import (
 )
 from sksurvssl._validation import Data, Outcome, Seed, check_outcome
 from sksurvssl.backbones import BackboneChoice, ChunkSize, choose_backbone
-from sksurvssl.estimators._base import ScanEstimator, Task, read_task
+from sksurvssl.estimators._base import ScanEstimator, Task
 from sksurvssl.estimators._parameters import (
     AUTO,
     BACKBONE_CONSTRAINTS,
@@ -38,7 +38,7 @@ from sksurvssl.estimators._parameters import (
     Folder,
     resolve,
 )
-from sksurvssl.io import Inputs
+from sksurvssl.io import Inputs, read_inputs
 from sksurvssl.nn import LARS, LOSSES, ContrastiveNetwork, check_contrastive_settings
 from sksurvssl.preprocessing import Dataset, Intensity
 
@@ -175,7 +175,8 @@ class TESSLPretrainer(TransformerMixin, ScanEstimator):
         self, X: Data, y: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> NDArray[np.float32] | pd.DataFrame:
         """Fit and transform, preparing `X` once. The arguments are those of `fit`."""
-        return self.transform(self._refit(read_task(X, y, groups)))
+        inputs = read_inputs(X)
+        return self.transform(self.fit(inputs, y, groups)._prepare(inputs))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """Name the columns of `transform`.
@@ -206,7 +207,7 @@ class TESSLPretrainer(TransformerMixin, ScanEstimator):
     def _saw_outcomes(self) -> bool:
         return self.loss != "ssl"
 
-    def _fit(self, task: Task) -> Dataset:
+    def _fit(self, task: Task) -> None:
         check_contrastive_settings(self.loss, self.alpha, self.beta, self.temperature)
         check_callbacks(self.callbacks, validating=False, scores=False)
         outcome = self._read_outcome(task)
@@ -223,7 +224,6 @@ class TESSLPretrainer(TransformerMixin, ScanEstimator):
         self.net_ = EncoderNet(network, objective, self._schedule(), self.schema_)
         train(self.net_, Fold.whole(data, task.y), None, context)
         self.history_ = self.net_.summary()
-        return data
 
     def _read_outcome(self, task: Task) -> Outcome:
         n_rows = len(task.inputs)

@@ -42,9 +42,9 @@ class Inputs:
         return joblib.hash((scans, list(self.table), numbers, texts))
 
 
-def read_inputs(X: Data) -> Inputs:
+def read_inputs(X: Data | Inputs) -> Inputs:
     """Read a table, a sequence of scans, an array of volumes or a DataFrame that mixes them."""
-    return replace(_sort_columns(X), source=X)
+    return X if isinstance(X, Inputs) else replace(_sort_columns(X), source=X)
 
 
 def _sort_columns(X: Data) -> Inputs:

@@ -103,6 +103,13 @@ class SurvivalNetwork(nn.Module):
             x = torch.cat([encoded, x], dim=1) if batch.volumes else encoded
         return x * self.scale
 
+    def start_from(self, pmf: Tensor) -> None:
+        """Give every row the outputs' marginal distribution."""
+        n_causes = self.hazard_baseline.shape[-1]
+        in_turn = torch.cat([pmf[:-1].view(n_causes, -1).T.flatten(), pmf[-1:]]).double()
+        spared = in_turn.flip(0).cumsum(0).flip(0)[1:]
+        self.hazard_baseline.copy_((in_turn[:-1] / spared).log().view(-1, n_causes))
+
     def parameter_groups(
         self, rate: float, encoder_rate: float, n_rows: int
     ) -> list[dict[str, Any]]:

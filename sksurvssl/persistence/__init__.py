@@ -34,6 +34,7 @@ def save(model: Estimator, path: str | os.PathLike[str]) -> None:
     --------
     >>> import tempfile
     >>> from sksurv.datasets import load_whas500
+    >>> from sksurvssl import DeepHitSurvival
     >>> X, y = load_whas500()
     >>> model = DeepHitSurvival(max_epochs=2).fit(X, y)
     >>> with tempfile.TemporaryDirectory() as folder:

@@ -67,7 +67,9 @@ class EmbeddingDisplay(Display):
                 f"{type(last).__name__} has no transform method. Pass a fitted transformer such as "
                 "TESSLPretrainer, or a pipeline that holds one."
             )
-        return cls.from_features(features, y, time_unit=time_unit, random_state=random_state, ax=ax)
+        return cls.from_features(
+            np.asarray(features), y, time_unit=time_unit, random_state=random_state, ax=ax
+        )
 
     @classmethod
     def from_features(

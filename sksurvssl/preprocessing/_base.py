@@ -52,7 +52,7 @@ class SchemaEstimator(BaseEstimator):
     def _check_columns(self, inputs: Inputs, *, reset: bool) -> None:
         validate_data(self, inputs.layout, reset=reset, skip_check_array=True)
 
-    def _prepare(self, X: Data | Dataset) -> Dataset:
+    def _prepare(self, X: Data | Inputs | Dataset) -> Dataset:
         """Read `X`, unless this model has prepared it already."""
         check_is_fitted(self)
         if isinstance(X, Dataset) and X.schema is self.schema_:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from sksurvssl._leakage import label_features
 from sksurvssl._validation import Data
-from sksurvssl.io import read_inputs
+from sksurvssl.io import Inputs, read_inputs
 from sksurvssl.preprocessing._base import SchemaEstimator
 from sksurvssl.preprocessing._covariates import CovariateCoder
 from sksurvssl.preprocessing._dataset import Dataset
@@ -55,7 +55,7 @@ class Morphometry(TransformerMixin, SchemaEstimator):
         self.intensity = intensity
         self.voxel_size = voxel_size
 
-    def fit(self, X: Data, y: object = None) -> Self:
+    def fit(self, X: Data | Inputs, y: object = None) -> Self:
         """Learn each modality's grid, template and classes.
 
         Parameters
@@ -70,7 +70,15 @@ class Morphometry(TransformerMixin, SchemaEstimator):
         self
             The fitted transformer.
         """
-        self._fit(X)
+        with self._refitting() as fresh:
+            inputs = read_inputs(X)
+            fresh._check_columns(inputs, reset=True)
+            covariates = CovariateCoder.fit(inputs.table)
+            modalities = [
+                TISSUE_MAPS.fit(name, scans, self.intensity, self.voxel_size)
+                for name, scans in inputs.scans.items()
+            ]
+            fresh.schema_ = Schema.of(modalities, covariates)
         return self
 
     def transform(self, X: Data | Dataset) -> NDArray[np.float32] | pd.DataFrame:
@@ -94,7 +102,8 @@ class Morphometry(TransformerMixin, SchemaEstimator):
 
     def fit_transform(self, X: Data, y: object = None) -> NDArray[np.float32] | pd.DataFrame:
         """Fit and transform, reading `X` once. The arguments are those of `fit`."""
-        return self.transform(self._fit(X))
+        inputs = read_inputs(X)
+        return self.transform(self.fit(inputs)._prepare(inputs))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """Name the columns of `transform`.
@@ -124,15 +133,3 @@ class Morphometry(TransformerMixin, SchemaEstimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
-
-    def _fit(self, X: Data) -> Dataset:
-        with self._refitting() as fresh:
-            inputs = read_inputs(X)
-            fresh._check_columns(inputs, reset=True)
-            covariates = CovariateCoder.fit(inputs.table)
-            modalities = [
-                TISSUE_MAPS.fit(name, scans, self.intensity, self.voxel_size)
-                for name, scans in inputs.scans.items()
-            ]
-            fresh.schema_ = Schema.of(modalities, covariates)
-            return Dataset(fresh.schema_, inputs)

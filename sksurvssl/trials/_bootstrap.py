@@ -91,6 +91,6 @@ def size_or_infinity(design: Design, *columns: NDArray[Any]) -> float:
 
 def percentiles(values: list[float]) -> tuple[float, float]:
     """Return the ends of the central 95% of sizes or ratios, which may be infinite."""
-    lower, upper = percentile_interval(values)
+    lower, upper = percentile_interval(values, interpolate=False)
     # Each end is one of the values, so a size stays a whole number.
     return values[values.index(lower.item())], values[values.index(upper.item())]

@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from sksurv import metrics
 
 from sksurvssl import DeepHitSurvival, RandomizedDAEnsemble, TESSLPretrainer
+from sksurvssl._training import EncoderNet
 from sksurvssl.datasets import make_cohort
 from sksurvssl.metrics import make_survival_scorer
 from sksurvssl.model_selection import SurvivalKFold
@@ -102,7 +103,8 @@ def test_groups_reach_fit_and_score_with_routing(table):
 
 def test_fine_tuning_changes_a_copy_of_a_frozen_encoder(pretrainer, cohort):
     before = pretrainer.transform(cohort.X)
-    model = DeepHitSurvival(FrozenEstimator(pretrainer), max_epochs=3).fit(cohort.X, cohort.y)
+    model = DeepHitSurvival(FrozenEstimator(pretrainer), max_epochs=3, validation_fraction=0)
+    model.fit(cohort.X, cohort.y)
     assert before.equals(pretrainer.transform(cohort.X))
     tuned, original = (next(m.parameters()) for m in (model.module_.encoder, pretrainer.module_))
     assert not torch.equal(tuned, original)
@@ -110,8 +112,8 @@ def test_fine_tuning_changes_a_copy_of_a_frozen_encoder(pretrainer, cohort):
 
 @pytest.mark.parametrize("seeded", ["random_state", "encoder__random_state"])
 def test_memory_pretrains_once_for_each_fold_and_encoder(table, tmp_path, monkeypatch, seeded):
-    runs, fit = [], TESSLPretrainer._fit
-    monkeypatch.setattr(TESSLPretrainer, "_fit", lambda *args: runs.append(fit(*args)))
+    runs, fit = [], EncoderNet.fit
+    monkeypatch.setattr(EncoderNet, "fit", lambda *args: runs.append(fit(*args)))
     model = DeepHitSurvival(TESSLPretrainer(max_epochs=1), max_epochs=1, memory=tmp_path)
     grid = {"encoder__beta": [0.5, 0.9], "gamma": [0, 0.1, 1]}
     GridSearchCV(model.set_params(**{seeded: 0}), grid, cv=SurvivalKFold(3)).fit(*table)

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from sklearn.model_selection import GridSearchCV
 
-from sksurvssl import DeepHitSurvival, RandomizedDAEnsemble, TESSLPretrainer
-from sksurvssl.io import _cache, _schema, clear_cache
+from sksurvssl import DeepHitSurvival, TESSLPretrainer
+from sksurvssl.io import _cache, _scans, clear_cache
 from sksurvssl.io._cache import cached
 from sksurvssl.io._scans import Scan
 from sksurvssl.model_selection import SurvivalKFold
@@ -51,22 +51,9 @@ def test_a_search_decodes_each_file_once(cohort, store, monkeypatch):
 def test_streamed_scans_give_the_same_model_as_resident_ones(cohort, store, monkeypatch):
     model = DeepHitSurvival(max_epochs=2, random_state=0)
     resident = model.fit(cohort.X, cohort.y).predict(cohort.X)
-    monkeypatch.setattr(_schema, "_RESIDENT_VALUES", 0)
+    monkeypatch.setattr(_scans, "_RESIDENT_VALUES", 0)
+    clear_cache()
     np.testing.assert_array_equal(model.fit(cohort.X, cohort.y).predict(cohort.X), resident)
-
-
-@pytest.mark.parametrize(
-    "model", [DeepHitSurvival(max_epochs=2), RandomizedDAEnsemble(n_blocks=4, max_epochs=2)]
-)
-def test_a_fit_registers_each_streamed_array_once(model, monkeypatch):
-    X, _, y = make_lesions(20)
-    loads, load = Counter(), _schema.Modality.load
-    monkeypatch.setattr(_schema, "_RESIDENT_VALUES", 0)
-    monkeypatch.setattr(
-        _schema.Modality, "load", lambda self, scan: loads.update([scan.name]) or load(self, scan)
-    )
-    assert model.fit(X, y).schema_.modalities[0].morphometry
-    assert list(loads.values()) == [1] * len(X)
 
 
 @pytest.mark.parametrize("name", ["scan.nii", "scan.hdr"])

@@ -7,10 +7,9 @@ import pytest
 from nibabel.orientations import axcodes2ornt, ornt_transform
 
 from sksurvssl import DeepHitSurvival, RandomizedDAEnsemble
-from sksurvssl.estimators._backbones import fit_grids
-from sksurvssl.io._grid import GridRule, ImageGrid, resize
-from sksurvssl.io._inputs import read_inputs
-from sksurvssl.io._scans import open_scan
+from sksurvssl.backbones import choose_backbone
+from sksurvssl.io import open_scan
+from sksurvssl.preprocessing import GridRule, ImageGrid, resize
 from tests.samples import make_lesions
 
 AFFINE = np.diag([1.5, 2, 2.5, 1])
@@ -153,5 +152,6 @@ def test_the_grid_suits_the_backbone(backbone, side, millimetres, expected):
     scan = np.resize(VOLUMES[0], (side,) * 3)
     if millimetres:
         scan = nib.Nifti1Image(scan, np.diag([millimetres] * 3 + [1.0]))
-    grid = fit_grids(DeepHitSurvival(backbone=backbone), read_inputs([scan])).modalities[0].grid
+    rule = choose_backbone(backbone, scans=True).recipe.grid
+    grid = ImageGrid.fit([open_scan(scan, "a test")], rule, "auto", None)
     assert (grid.shape, grid.voxel_size[0]) == expected

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sksurv.util import Surv
 
-from sksurvssl._leakage import Exposure
+from sksurvssl._leakage import Evidence
 
 
 class Exponential(BaseEstimator):
@@ -45,6 +45,6 @@ def simulate_visits(n_subjects, seed, n_visits=3):
 class Remembering(Exponential):
     """Was trained on other visits of subject 0."""
 
-    def _exposure(self, X, subjects):
+    def __sksurvssl_evidence__(self, X, subjects):
         nothing = np.zeros(len(X), dtype=bool)
-        return Exposure(nothing, nothing | (subjects == "0"), nothing)
+        return Evidence(X, trained=nothing, related=nothing | (subjects == "0"))

@@ -11,7 +11,7 @@ import pytest
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 
 from sksurvssl import plotting
-from sksurvssl._leakage import Exposure
+from sksurvssl._leakage import Evidence
 from sksurvssl.datasets import make_cohort
 
 TEXT = r"_cost $\nonsense$"
@@ -44,9 +44,9 @@ def test_users_text_is_drawn_as_typed(display, ax):
 
 
 class KnowsEverySubject(CoxPHSurvivalAnalysis):
-    def _exposure(self, X, subjects):
+    def __sksurvssl_evidence__(self, X, subjects):
         no = np.zeros(len(X), dtype=bool)
-        return Exposure(trained=no, related=~no, borrowed=no)
+        return Evidence(X, trained=no, related=~no)
 
 
 @pytest.mark.parametrize(

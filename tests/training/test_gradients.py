@@ -8,6 +8,7 @@ from torch import nn
 
 from sksurvssl import DeepHitSurvival, TESSLPretrainer
 from sksurvssl._training.gradients import backward_in_chunks
+from sksurvssl.nn import Batch
 from tests.samples import TinyCNN, make_lesions
 
 
@@ -41,8 +42,8 @@ def test_chunked_gradients_equal_whole_batch_gradients(make):
 def test_dropout_is_replayed():
     weight = torch.ones(1, 50, requires_grad=True)
     _, outputs = backward_in_chunks(
-        lambda chunk: torch.dropout(chunk[0] * weight, 0.5, train=True),
-        [[torch.ones(2, 50)]] * 3,
+        lambda chunk: torch.dropout(chunk.covariates * weight, 0.5, train=True),
+        [Batch([], torch.ones(2, 0, dtype=bool), torch.ones(2, 50))] * 3,
         torch.sum,
     )
     assert torch.equal(weight.grad[0], outputs.sum(0))

@@ -5,12 +5,11 @@ from sklearn.model_selection import GridSearchCV
 from skorch.callbacks import Callback, EarlyStopping, LRScheduler
 
 from sksurvssl import DeepHitSurvival, RandomizedDAEnsemble, TESSLPretrainer
-from sksurvssl._training.batches import Batches
+from sksurvssl._training.batches import Batches, Fold
 from sksurvssl._training.distributed import World
 from sksurvssl._training.objectives import ContrastiveObjective, DeepHitObjective
-from sksurvssl.estimators._backbones import volume_views
 from sksurvssl.nn._deephit import outcome_masks
-from tests.samples import TinyCNN, make_lesions, make_noise_visits
+from tests.samples import TinyCNN, make_lesions, make_noise_visits, simulate_outcomes
 
 
 class Raise(Callback):
@@ -55,17 +54,23 @@ def test_out_of_memory_names_the_parameter(estimator, parameter, table):
         estimator(callbacks=[Raise(torch.OutOfMemoryError)]).fit(*table)
 
 
-def test_the_best_epoch_is_restored():
+@pytest.mark.parametrize("bend", [0, 2])
+def test_the_best_weights_are_restored_even_those_before_the_first_epoch(bend):
     epochs = []
 
     class Snapshots(Callback):
         def on_epoch_end(self, net, **kwargs):
             epochs.append({k: v.clone() for k, v in net.module_.state_dict().items()})
 
-    model = DeepHitSurvival(callbacks=[Snapshots()], patience=4, random_state=0)
-    model.fit(*make_noise_visits(40))
-    best = np.argmin([epoch["valid_loss"] for epoch in model.history_])
-    assert len(epochs) == best + 5
+        on_train_begin = on_epoch_end
+
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 8))
+    y = simulate_outcomes(X[:, 0] + bend * np.abs(X[:, 1]), rng)
+    model = DeepHitSurvival(callbacks=[Snapshots()], patience=4, random_state=0).fit(X, y)
+    best = np.argmin([model.linear_loss_, *(epoch["valid_loss"] for epoch in model.history_)])
+    assert (best > 0) == (bend > 0)
+    assert len(model.history_) == np.argmin([e["valid_loss"] for e in model.history_]) + 5
     torch.testing.assert_close(model.module_.state_dict(), epochs[best], rtol=0, atol=0)
 
 
@@ -80,7 +85,7 @@ def test_held_out_slices_keep_subjects_whole(encoder):
     model = DeepHitSurvival(encoder, callbacks=[Slices()], max_epochs=1).fit(*make_noise_visits(40))
     assert torch.equal(masks[0].all(2), masks[0].any(2))
     assert (masks[0].all(2).sum(1) == 5).all()
-    assert encoder is None or len(model.encoder_.record_.marks) == 35 * 4
+    assert encoder is None or len(model.encoder_.record_.fingerprints) == 35 * 4
 
 
 def test_progress_bars_appear_only_when_asked(table, capsys):
@@ -95,13 +100,15 @@ def test_a_step_keeps_every_tensor_on_the_device(backbone):
     # The meta device has no values, so this also fails if a step waits to read one.
     X, _, y = make_lesions(8)
     model = DeepHitSurvival(backbone=backbone, max_epochs=1).fit(X, y)
-    meta, views = torch.device("meta"), volume_views(backbone, model.schema_)
-    inputs, rows = next(iter(Batches(model._prepare(X), torch.arange(8), 8, meta, World())))
+    meta, data = torch.device("meta"), model._prepare(X)
+    views = model.backbone_.pretraining_views(data)
+    inputs, _ = next(iter(Batches(Fold.whole(data), 8, meta, World())))
+    rows = inputs.rows
     labels = torch.zeros(8, dtype=int), torch.ones(8, dtype=int), torch.ones(8)
     n_bins = len(model.unique_times_) - 1
     masks, held_out = outcome_masks(*labels, n_bins, 1), torch.zeros(8, 8, dtype=bool)
     survival = DeepHitObjective(views, masks, held_out, n_causes=1, gamma=1, sigma=0.1).to(meta)
-    logits = model.module_.to(meta)(*survival.augment(inputs, torch.rand(8, 1, 12, device=meta)))
+    logits = model.module_.to(meta)(survival.augment(inputs, torch.rand(8, 1, 12, device=meta)))
     survival(logits, rows).backward()
     assert all(weight.grad.is_meta for weight in model.module_.parameters())
     contrastive = ContrastiveObjective(views, *labels[1:]).to(meta)

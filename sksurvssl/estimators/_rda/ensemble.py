@@ -18,7 +18,7 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from sksurvssl._curves import restricted_risk, time_grid
-from sksurvssl._leakage import TrainingRecord, audit
+from sksurvssl._leakage import TrainingRecord
 from sksurvssl._training import (
     Callbacks,
     Device,
@@ -241,12 +241,13 @@ class RandomizedDAEnsemble(
 
         Like :meth:`DeepHitSurvival.score`, it refuses other visits of training subjects.
         """
-        prediction = self.predict(audit(self, X, groups).prepared)
+        prediction = self.predict(self._prepare_to_score(X, groups))
         check_same_length(len(prediction), y=np.asarray(y))
         if self._predicts_curves:
             return concordance_index(y, prediction)
-        y = column_or_1d(y, dtype=np.float64)
-        return float(r2_score(y[~np.isnan(y)], prediction[~np.isnan(y)]))
+        labels = column_or_1d(y, dtype=np.float64)
+        known = ~np.isnan(labels)
+        return float(r2_score(labels[known], prediction[known]))
 
     def importance_map(self, modality: str | None = None) -> nib.Nifti1Image:
         """Give `feature_importances_` as an image, in the space of the first training scan.

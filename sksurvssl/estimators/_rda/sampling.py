@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,7 +89,7 @@ class BlockSampler:
         return weights.astype(np.float64)
 
     def _sample(
-        self, weights: NDArray[np.float64], count: int, places: NDArray[np.float64] | None = None
+        self, weights: NDArray[np.float64], count: int, places: NDArray[np.floating] | None = None
     ) -> Blocks:
         size = self.block_size
         if isinstance(size, str):
@@ -97,5 +98,5 @@ class BlockSampler:
         return blocks.sample_blocks(weights, count, size, self.random, places)
 
 
-def _is_named(sampler: object) -> bool:
+def _is_named(sampler: object) -> TypeGuard[str]:
     return isinstance(sampler, str) and sampler in SAMPLERS

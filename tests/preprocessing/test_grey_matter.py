@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from sksurvssl.io._demons import register
-from sksurvssl.io._grey_matter import GreyMatter
+from sksurvssl.preprocessing import GREY_MATTER, Demons, StagePipeline
 
 GREY = 0.65
 
@@ -18,9 +17,14 @@ def head(nucleus, shift=0.0):
     return 0.25 * ball(12) + 0.75 * ball(10) - (1 - GREY) * ball(nucleus, shift)
 
 
+def register(volume, template):
+    deformation = Demons().aim_at(template)(volume)
+    return deformation.apply(volume[None])[0], deformation.jacobian
+
+
 @pytest.fixture(scope="module")
 def grey_matter():
-    return GreyMatter.fit(np.stack([head(radius) for radius in (6, 5.5, 6.5)]))
+    return StagePipeline.fit(np.stack([head(r) for r in (6, 5.5, 6.5)]), GREY_MATTER.stages)
 
 
 @pytest.mark.parametrize(("radius", "shift"), [(7, 0), (8, 1.5), (9, -1)])
@@ -39,7 +43,7 @@ def test_a_template_registers_to_itself_unchanged():
 
 
 def test_the_middle_tissue_is_grey_matter(grey_matter):
-    assert grey_matter.intensity == pytest.approx(GREY, abs=0.04)
+    assert grey_matter.stages[1].centres == pytest.approx([GREY], abs=0.04)
 
 
 @pytest.mark.parametrize(("radius", "shift"), [(5, 0), (6, 1), (7, 0)])
