@@ -84,6 +84,12 @@ class ChunkedNet(Net):
         self.schedule = schedule
         self.schema = schema
 
+    def __getstate__(self) -> dict[str, Any]:
+        # skorch's Checkpoint can pickle the net in mid-training, and the criterion holds outcomes.
+        bare = object.__new__(type(self))
+        vars(bare).update(vars(self), criterion=None, criterion_=None)
+        return Net.__getstate__(bare)
+
     def initialize_optimizer(self, triggered_directly: None = None) -> Self:
         """Build the optimiser on the schedule's groups."""
         groups = self.schedule.groups(self.module_)

@@ -21,7 +21,7 @@ from sksurvssl._validation import Floats, Mask, Outcome
 _MAX_COMPONENTS = 256  # of a block; a Newton step costs the square of their number
 _FAINTEST = 1e-8  # of the first component's variance; below it lies float32's rounding
 #: Candidates for the prior variance of the log hazard ratio between rows, in half decades.
-_TOTAL_VARIANCES = np.logspace(-2.5, 2, 10)
+_TOTAL_VARIANCES = np.logspace(-2, 2, 9)
 _LEADING_COMPONENTS = 25
 _LEAST_SCORE = 0.5  # keeps a component that scores nothing by chance from being shut out
 # A prior does not depend on the number of rows or bins, so a few of each will choose it.

@@ -399,7 +399,6 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
             self.module_ = self._build_module(data, marginal)
             views = self.backbone_.tuning_views(data)
         self.module_.start_from(marginal)
-        linear_model = self._solve_linear_model(data, outcome, hold_out, context)
         objective = DeepHitObjective(
             views,
             masks,
@@ -412,10 +411,11 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
         schedule = self._schedule(len(training), stopping=validation is not None)
         self.net_ = SurvivalNet(self.module_, objective, schedule, self.schema_, self.unique_times_)
         if self._features_are_steady:
+            linear_model = self._solve_linear_model(data, outcome, hold_out, context)
             self.module_.load_state_dict(linear_model, strict=False)
-        else:
+        elif validation is not None:
             # Its weights on faint features would turn the encoder's first steps into noise.
-            self.net_.rival = linear_model
+            self.net_.rival = self._solve_linear_model(data, outcome, hold_out, context)
         train(self.net_, training, validation, context)
         self.history_ = self.net_.summary()
         self.linear_loss_ = self.net_.starting_loss

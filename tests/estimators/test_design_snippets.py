@@ -61,7 +61,8 @@ def test_cross_validation_in_workers(model, cohort, routing):
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
-def test_search_over_the_encoder(cohort, routing, n_jobs):
+def test_search_over_the_encoder(routing, n_jobs):
+    cohort = make_cohort(120, shape=(16, 16, 16), max_visits=1, random_state=0)
     search = GridSearchCV(
         DeepHitSurvival(encoder=TESSLPretrainer(max_epochs=1), **QUICK),
         {"encoder__alpha": [1, 1.3], "encoder__beta": [0.5, 0.9]},
@@ -70,7 +71,7 @@ def test_search_over_the_encoder(cohort, routing, n_jobs):
         n_jobs=n_jobs,
         error_score="raise",
     ).fit(cohort.X, cohort.y)
-    assert (search.cv_results_["mean_test_score"] > 0.5).all()
+    assert (search.cv_results_["mean_test_score"] > 0.65).all()
     assert search.best_estimator_.encoder_.alpha == search.best_params_["encoder__alpha"]
 
 

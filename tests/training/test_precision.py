@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 from contextlib import nullcontext
 from functools import partial
 
@@ -66,3 +68,32 @@ def test_every_step_sees_the_latest_weights(estimator, precision, own_autocast, 
     model.set_params(device=device, random_state=0).fit(X, y)
     assert len(Linear.passes) >= 4
     assert all(Linear.passes)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "torch.backends.cudnn.conv.fp32_precision = 'ieee'",
+        "torch.backends.fp32_precision = 'tf32'",
+    ],
+)
+def test_torchs_precision_flags_are_neither_tripped_over_nor_changed(setting):
+    # In a process of its own, since torch cannot undo every setting.
+    code = f"""
+import torch
+from sksurvssl import DeepHitSurvival
+from tests.samples import make_table
+
+def flags():
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    parts = torch.backends, cudnn, cudnn.conv, cudnn.rnn, matmul
+    return [part.fp32_precision for part in parts], cudnn.enabled, cudnn.benchmark
+
+{setting}
+torch.backends.cudnn.enabled = False
+before = flags()
+X, y = make_table(40)
+DeepHitSurvival(max_epochs=1).fit(X, y).predict(X)
+assert flags() == before
+"""
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -3,11 +3,12 @@ from functools import partial
 import numpy as np
 import pytest
 from sklearn.base import clone
-from skorch.callbacks import Callback, EarlyStopping, LRScheduler
+from skorch.callbacks import Callback, EarlyStopping, EpochScoring, Freezer, LRScheduler, Unfreezer
+from torch.optim import lr_scheduler as schedules
 
 from sksurvssl import DeepHitSurvival, RandomizedDAEnsemble, TESSLPretrainer
 from sksurvssl.nn import MLP
-from tests.samples import TinyCNN, make_lesions, make_table
+from tests.samples import TinyCNN, make_lesions, make_table, output
 
 
 class Fuse(Callback):
@@ -56,6 +57,38 @@ def test_an_interrupted_fit_continues_to_the_same_model(model, share, tmp_path):
     resumed, remaining = fit(clone(model), X, y)
     np.testing.assert_array_equal(resumed, expected)
     assert remaining < epochs
+
+
+@pytest.mark.parametrize("estimator", [DeepHitSurvival, TESSLPretrainer])
+@pytest.mark.parametrize(
+    "callbacks",
+    [
+        [Freezer("*.0*")],
+        [Freezer("*.0*"), Unfreezer("*.0*", at=6)],
+        [LRScheduler()],
+        [LRScheduler("StepLR", step_size=3)],
+        [LRScheduler(schedules.MultiStepLR, milestones=[2, 5])],
+        [LRScheduler(schedules.LambdaLR, lr_lambda=lambda epoch: 0.5**epoch)],
+        [LRScheduler(schedules.OneCycleLR, max_lr=0.01, total_steps=99, step_every="batch")],
+        [LRScheduler(schedules.ReduceLROnPlateau, patience=2, threshold=0.9)],
+        [EarlyStopping("train_loss", threshold=0.9, load_best=True)],
+        [EpochScoring(lambda net, X, y: net.predict(X).std(), on_train=True)],
+    ],
+    ids=lambda callbacks: type(callbacks[-1]).__name__,
+)
+def test_skorchs_callbacks_continue_too(estimator, callbacks, table, tmp_path):
+    def run(limit, folder):
+        Fuse.count, Fuse.limit = 0, limit
+        settings = {"max_epochs": 7, "random_state": 0, "checkpoint_dir": folder}
+        return estimator(callbacks=[*callbacks, Fuse()], **settings).fit(*table)
+
+    straight = run(None, None)
+    with pytest.raises(KeyboardInterrupt):
+        run(4, tmp_path)
+    resumed = run(None, tmp_path)
+    assert Fuse.count == len(straight.history_) - 3
+    assert resumed.history_ == straight.history_
+    np.testing.assert_array_equal(output(resumed, table[0]), output(straight, table[0]))
 
 
 def test_an_unseeded_fit_resumes(table, tmp_path):

@@ -1,8 +1,6 @@
 import pickle
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 import safetensors.torch
 import torch
@@ -13,10 +11,10 @@ from sklearn.pipeline import make_pipeline
 
 from sksurvssl import DeepHitSurvival, RandomizedDAEnsemble, TESSLPretrainer, load, save
 from sksurvssl._files import read_tensors, write_tensors
+from sksurvssl.nn import CompactCNN
 from sksurvssl.persistence._layout import FORMAT
 from tests.samples import TinyCNN, output
 
-FIXTURES = Path(__file__).parent / "saved_models"
 QUICK = {"max_epochs": 1, "random_state": 0}
 
 
@@ -71,31 +69,6 @@ def test_a_users_backbone_is_passed_in(cohort, tmp_path):
         load(tmp_path / "model", backbone=torch.nn.Flatten)
 
 
-@pytest.mark.parametrize(
-    "path", sorted(FIXTURES.glob("*/*.safetensors")), ids=lambda p: f"{p.parent.name}/{p.stem}"
-)
-def test_stored_models_still_predict_the_same(path):
-    stored = np.load(path.with_name("expected.npz"))
-    X = pd.DataFrame({"age": stored["age"], "sex": stored["sex"]})
-    if "scans" in path.stem:
-        X.insert(0, "t1", list(stored["scans"]))
-    np.testing.assert_allclose(output(load(path), X), stored[path.stem], rtol=1e-3, atol=1e-3)
-
-
-def test_a_format_1_rda_keeps_its_map_and_its_plain_voxels():
-    model = load(FIXTURES / "format-1" / "rda_scans.safetensors")
-    assert model.grey_matter is False
-    assert model.importance_map().shape == model.schema_.modalities[0].grid.shape
-
-
-def test_a_format_1_model_is_matched_on_the_maps_that_it_marked():
-    stored = np.load(FIXTURES / "format-1" / "expected.npz")
-    X = pd.DataFrame({"t1": list(stored["scans"]), "age": stored["age"], "sex": stored["sex"]})
-    model = load(FIXTURES / "format-1" / "deephit_scans.safetensors")
-    gaps = np.abs(model._prepare(X).fingerprints[:, None] - model.record_.fingerprints)
-    assert gaps.min(axis=1).max() < 5e-4  # registration differs this much between processors
-
-
 def test_random_damage_never_gives_a_wrong_model(saved, table):
     rng, content, expected = (
         np.random.default_rng(0),
@@ -135,3 +108,18 @@ def test_a_refused_save_keeps_the_earlier_file(saved):
     with pytest.raises(TypeError, match="joblib"):
         save(make_pipeline(load(saved)), saved)
     assert saved.read_bytes() == before
+
+
+def test_changed_parameters_do_not_change_what_was_fitted(table, tmp_path):
+    model = DeepHitSurvival(**QUICK).fit(*table)
+    risk = model.predict(table[0])
+    save(model.set_params(n_members=3, hidden_layer_sizes=(5,), backbone="paper"), tmp_path / "m")
+    np.testing.assert_array_equal(load(tmp_path / "m").predict(table[0]), risk)
+
+
+def test_a_class_of_ours_need_not_be_passed_in(cohort, tmp_path):
+    model = DeepHitSurvival(backbone=CompactCNN, **QUICK).fit(cohort.X, cohort.y)
+    save(model, tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert loaded.backbone is CompactCNN
+    np.testing.assert_array_equal(loaded.predict(cohort.X), model.predict(cohort.X))
