@@ -11,6 +11,8 @@ from sklearn.utils import _safe_indexing, check_random_state, check_scalar
 from sklearn.utils.validation import _num_samples
 
 from sksurvssl._validation import (
+    Data,
+    Seed,
     check_outcome,
     check_same_length,
     find_subjects,
@@ -47,16 +49,18 @@ class SurvivalKFold(BaseCrossValidator):
 
     __metadata_request__split: ClassVar = {"groups": True}
 
-    def __init__(self, n_splits: int = 5, random_state: Any = None) -> None:
+    def __init__(self, n_splits: int = 5, random_state: Seed = None) -> None:
         self.n_splits = check_scalar(n_splits, "n_splits", Integral, min_val=2)
         self.random_state = random_state
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(
+        self, X: Data | None = None, y: Any = None, groups: ArrayLike | None = None
+    ) -> int:
         """Return the number of folds."""
         return self.n_splits
 
     def _iter_test_masks(
-        self, X: Any = None, y: Any = None, groups: ArrayLike | None = None
+        self, X: Data, y: Any = None, groups: ArrayLike | None = None
     ) -> Iterator[NDArray[np.bool_]]:
         seed = 0 if self.random_state is None else self.random_state
         rank = _rank_subjects(X, y, groups, seed)
@@ -67,12 +71,12 @@ class SurvivalKFold(BaseCrossValidator):
 
 
 def survival_train_test_split(
-    X: Any,
+    X: Data,
     y: Any,
     *,
     groups: ArrayLike | None = None,
     test_size: float = 0.25,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> tuple[Any, Any, Any, Any]:
     """Split subjects into a training and a test set with the same share of events.
 
@@ -112,7 +116,7 @@ def survival_train_test_split(
     return X_train, X_test, y_train, y_test
 
 
-def _rank_subjects(X: Any, y: Any, groups: ArrayLike | None, seed: Any) -> NDArray[np.intp]:
+def _rank_subjects(X: Data, y: Any, groups: ArrayLike | None, seed: Seed) -> NDArray[np.intp]:
     n_rows = _num_samples(X)
     check_same_length(n_rows, y=y)
     if is_survival(y):

@@ -110,8 +110,8 @@ def _steps(model: BaseEstimator, *, frozen: bool = False) -> list[_Step]:
 def _as_frozen(evidence: Evidence) -> Evidence:
     """Count a frozen step's training set as pretraining: it is not the one being evaluated."""
     nobody = np.zeros_like(evidence.related)
-    pretrained = evidence.related if evidence.saw_outcomes else nobody
-    return evidence._replace(trained=nobody, related=nobody, pretrained=pretrained)
+    seen = evidence.related if evidence.saw_outcomes else nobody
+    return evidence._replace(trained=nobody, related=nobody, pretrained=evidence.pretrained | seen)
 
 
 def _judge(findings: list[Evidence], subjects: Subjects) -> None:

@@ -28,12 +28,8 @@ class Resume(Callback):
         state = read_checkpoint(self.path)
         if state is None:
             return
-        net.module_.load_state_dict(state["module"])
-        for name, weight in net.module_.named_parameters():
-            weight.requires_grad_(state["trainable"][name])
+        net.restore(state["progress"])
         net.optimizer_.load_state_dict(state["optimizer"])
-        net.history.extend(state["history"])
-        net.stopped = state["stopped"]
         for name, callback in net.callbacks_:
             _restore(callback, state["callbacks"].get(name, {}))
 
@@ -41,11 +37,8 @@ class Resume(Callback):
         """Replace the checkpoint."""
         if self.writer:
             state = {
-                "module": net.module_.state_dict(),
-                "trainable": {k: w.requires_grad for k, w in net.module_.named_parameters()},
+                "progress": net.progress(),
                 "optimizer": net.optimizer_.state_dict(),
-                "history": list(net.history),
-                "stopped": net.stopped,
                 "callbacks": {name: _fitted_state(callback) for name, callback in net.callbacks_},
             }
             write_tensors(self.path, state)

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from skorch import NeuralNet
 from skorch.history import History
 from torch import Tensor, nn
 
@@ -84,11 +85,11 @@ class ChunkedNet(Net):
         self.schedule = schedule
         self.schema = schema
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> object:
         # skorch's Checkpoint can pickle the net in mid-training, and the criterion holds outcomes.
         bare = object.__new__(type(self))
-        vars(bare).update(vars(self), criterion=None, criterion_=None)
-        return Net.__getstate__(bare)
+        bare.__dict__.update(vars(self), criterion=None, criterion_=None)
+        return NeuralNet.__getstate__(bare)
 
     def initialize_optimizer(self, triggered_directly: None = None) -> Self:
         """Build the optimiser on the schedule's groups."""

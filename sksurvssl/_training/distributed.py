@@ -4,11 +4,14 @@ import atexit
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from importlib import import_module
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 from torch import distributed as dist
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -28,11 +31,14 @@ class World:
                 return cls()
             if torch.cuda.is_available():
                 torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+            # The optimisers import this later, when its default arguments would capture the group.
+            # Its threads would then outlive `_leave`, and now and then abort the process at exit.
+            import_module("torch.distributed.nn")
             dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
             atexit.register(_leave)
         return cls(dist.get_rank(), dist.get_world_size())
 
-    def exchange(self, value: Any) -> list[Any]:
+    def exchange(self, value: Value) -> list[Value]:
         """Return every process's `value`, by rank."""
         values = [value] * self.size
         if self.size > 1:

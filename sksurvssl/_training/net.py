@@ -110,6 +110,23 @@ class Net(NeuralNet):
         self.optimizer_.step()
         return step
 
+    def progress(self) -> dict[str, Any]:
+        """Give what training has made so far."""
+        return {
+            "weights": self.module_.state_dict(),
+            "trainable": {name: w.requires_grad for name, w in self.module_.named_parameters()},
+            "history": list(self.history),
+            "stopped": self.stopped,
+        }
+
+    def restore(self, progress: dict[str, Any]) -> None:
+        """Take up the `progress` of another net."""
+        self.module_.load_state_dict(progress["weights"])
+        for name, weight in self.module_.named_parameters():
+            weight.requires_grad_(progress["trainable"][name])
+        self.history.extend(progress["history"])
+        self.stopped = progress["stopped"]
+
     def summary(self) -> list[dict[str, float]]:
         """List each epoch's number, its losses, and the numbers that callbacks recorded."""
         return [

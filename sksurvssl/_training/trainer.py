@@ -37,7 +37,8 @@ def train(net: ChunkedNet, training: Fold, validation: Fold | None, context: Fit
         with explain_out_of_memory("chunk_size, or else batch_size"):
             net.fit((training, validation))
         _check_recovered(net)
-        return {"weights": net.module_.cpu().state_dict(), "history": list(net.history)}
+        net.module_.cpu()
+        return net.progress()
 
     if context.memory is None:
         fit()
@@ -45,9 +46,7 @@ def train(net: ChunkedNet, training: Fold, validation: Fold | None, context: Fit
         # The key stands in for the data, which joblib would otherwise hash and write down.
         result = context.memory.cache(_call, ignore=["function"])(context.key, context.seed, fit)
         if not net.initialized_:
-            net.initialize()
-            net.module_.load_state_dict(result["weights"])
-            net.history.extend(result["history"])
+            net.initialize().restore(result)
     net.release()
 
 

@@ -42,8 +42,8 @@ class Defaults:
     """None grows with the number of rows."""
     tuning_epochs: int = 40
     tuning_cosine: bool = True
-    steady: bool = False
-    """Whether tuning moves its features so little that a linear model of them stays valid."""
+    steady_rate: float = 0.0
+    """Up to this rate, tuning hardly moves its features."""
     rotating_subjects: int = 0
     """With up to this many, it learns so little that its heads may hold out different ones."""
 
@@ -140,6 +140,16 @@ class Backbone:
         ]
         sizes = [self.count_features(*pair) for pair in zip(modules, shapes, strict=True)]
         return Encoder(modules, shapes, sizes)
+
+    def build_for(self, data: Dataset) -> Encoder:
+        """Make the networks from which training on these rows starts."""
+        encoder = self.build(self.input_shapes(data.schema))
+        self.initialise(encoder, data)
+        return encoder
+
+    def is_steady(self, rate: float) -> bool:
+        """Tell whether a linear model of its features stays valid while it is tuned at `rate`."""
+        return rate <= self.defaults.steady_rate
 
     def identify(self, encoder: Encoder) -> str:
         """Hash networks of this backbone: their weights and, if a user wrote them, their work."""

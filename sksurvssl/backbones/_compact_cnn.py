@@ -43,7 +43,11 @@ class Compact(Backbone):
     recipe = TISSUE_MAPS
     # It starts from useful features, which fast rates would overwrite.
     defaults = Defaults(
-        adamw_rate=2e-4, tuning_rate=1e-4, tuning_batch_size=32, steady=True, rotating_subjects=500
+        adamw_rate=2e-4,
+        tuning_rate=1e-4,
+        tuning_batch_size=32,
+        steady_rate=1e-4,
+        rotating_subjects=500,
     )
 
     n_features: int = 128

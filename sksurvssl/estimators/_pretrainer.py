@@ -217,8 +217,7 @@ class TESSLPretrainer(TransformerMixin, ScanEstimator):
         data = Dataset(self.schema_, task.inputs)
         self.record_ = TrainingRecord.of(task.subjects, data.fingerprints, ~np.isnan(outcome.time))
         with seeded(context.seed):
-            self.module_ = self.backbone_.build(self.backbone_.input_shapes(self.schema_))
-            self.backbone_.initialise(self.module_, data)
+            self.module_ = self.backbone_.build_for(data)
             network = ContrastiveNetwork(self.module_)
             objective = self._objective(data, outcome)
         self.net_ = EncoderNet(network, objective, self._schedule(), self.schema_)

@@ -1,7 +1,7 @@
 """Whether predicted probabilities can be taken at face value."""
 
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,7 +11,7 @@ from sksurv.nonparametric import kaplan_meier_estimator
 
 from sksurvssl._bootstrap import TAIL
 from sksurvssl._curves import interpolate_each
-from sksurvssl._validation import Floats, Outcome, check_outcome
+from sksurvssl._validation import Floats, Outcome, Records, check_outcome
 from sksurvssl.metrics._inputs import check_curves
 
 N_GROUPS = 5
@@ -46,7 +46,7 @@ class HorizonCalibration(NamedTuple):
 
 
 def d_calibration(
-    y: Any, survival: ArrayLike, times: ArrayLike, *, n_bins: int = 10
+    y: Records, survival: ArrayLike, times: ArrayLike, *, n_bins: int = 10
 ) -> DCalibration:
     """Test whether whole survival curves are calibrated (D-calibration).
 
@@ -99,7 +99,7 @@ def d_calibration(
 
 
 def calibration_at(
-    y: Any, survival: ArrayLike, times: ArrayLike, horizon: float, *, n_groups: int = N_GROUPS
+    y: Records, survival: ArrayLike, times: ArrayLike, horizon: float, *, n_groups: int = N_GROUPS
 ) -> HorizonCalibration:
     r"""Compare the predicted and the observed risk of an event by a horizon.
 

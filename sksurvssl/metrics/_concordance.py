@@ -1,12 +1,12 @@
 """Concordance: how often the row with the earlier event was predicted to fare worse."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import gen_batches
 
-from sksurvssl._validation import Floats, Outcome, check_outcome
+from sksurvssl._validation import Floats, Outcome, Records, check_outcome
 from sksurvssl.metrics._inputs import MAX_CELLS, check_curves, check_risk
 
 Indices = NDArray[np.intp]
@@ -15,7 +15,7 @@ Indices = NDArray[np.intp]
 TIED_RISK = 1e-8
 
 
-def concordance_index(y: Any, risk: ArrayLike) -> float:
+def concordance_index(y: Records, risk: ArrayLike) -> float:
     r"""Compute Harrell's concordance index in :math:`O(n \log n)`.
 
     Rows :math:`(i, j)` are comparable if :math:`i` has the event and :math:`j` outlasts it, which
@@ -48,7 +48,7 @@ def concordance_index(y: Any, risk: ArrayLike) -> float:
     return weighted_concordance(outcome, check_risk(risk, len(y)), np.ones(len(y)))
 
 
-def concordance_td(y: Any, survival: ArrayLike, times: ArrayLike) -> float:
+def concordance_td(y: Records, survival: ArrayLike, times: ArrayLike) -> float:
     r"""Compute Antolini's time-dependent concordance.
 
     Each comparable pair (see :func:`concordance_index`) is judged at the time of its first event:

@@ -1,17 +1,16 @@
 """Scores that weight rows by the inverse probability of being uncensored."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sksurvssl._validation import Floats, Outcome, check_outcome
+from sksurvssl._validation import Floats, Outcome, Records, check_outcome
 from sksurvssl.metrics._concordance import TIED_RISK, tie_range
 from sksurvssl.metrics._inputs import check_curves
 
 
-def integrated_brier_score(y: Any, survival: ArrayLike, times: ArrayLike) -> float:
+def integrated_brier_score(y: Records, survival: ArrayLike, times: ArrayLike) -> float:
     r"""Compute the squared error of survival curves, averaged over time.
 
     .. math::

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any, Self
 
+from sklearn.base import BaseEstimator
+
 from sksurvssl._extras import import_extra
 
 if TYPE_CHECKING:
@@ -58,6 +60,6 @@ def time_label(what: str, unit: str) -> str:
     return f"{what} ({plain(unit)})"
 
 
-def best_model(estimator: Any) -> Any:
+def best_model(estimator: BaseEstimator) -> Any:
     """Return the model that a search chose, or else the estimator itself."""
     return getattr(estimator, "best_estimator_", estimator)

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
 
 from sksurvssl._leakage import audit
-from sksurvssl._validation import check_outcome
+from sksurvssl._validation import Data, check_outcome
 from sksurvssl.metrics import (
     N_GROUPS,
     HorizonCalibration,
@@ -60,8 +61,8 @@ class CalibrationDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: BaseEstimator,
+        X: Data,
         y: NDArray[Any],
         horizon: float,
         *,

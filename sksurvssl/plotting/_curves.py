@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
 from sksurv.functions import StepFunction
 
 from sksurvssl._curves import SurvivalCurve
-from sksurvssl._validation import check_times, find_subjects
+from sksurvssl._validation import Data, check_times, find_subjects
 from sksurvssl.metrics import check_curves
 from sksurvssl.plotting._base import COLOURS, Display, best_model, next_style, plain, time_label
 
@@ -53,8 +54,8 @@ class SurvivalCurveDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: BaseEstimator,
+        X: Data,
         *,
         names: Sequence[str] | None = None,
         time_unit: str = "months",
@@ -120,7 +121,7 @@ class SurvivalCurveDisplay(Display):
         ax.set_ylabel("Predicted event-free probability")
 
 
-def _name_rows(X: Any, n_rows: int) -> list[str]:
+def _name_rows(X: Data, n_rows: int) -> list[str]:
     subjects = find_subjects(X)
     if subjects is not None and len(set(subjects)) == n_rows:
         return subjects.tolist()

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
 from sklearn.manifold import TSNE
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_array
 
 from sksurvssl._leakage import audit
-from sksurvssl._validation import check_outcome, check_same_length
+from sksurvssl._validation import Data, Seed, check_outcome, check_same_length
 from sksurvssl.plotting._base import Display, time_label
 
 if TYPE_CHECKING:
@@ -45,13 +46,13 @@ class EmbeddingDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: BaseEstimator,
+        X: Data,
         y: NDArray[Any],
         *,
         groups: ArrayLike | None = None,
         time_unit: str = "months",
-        random_state: Any = 0,
+        random_state: Seed = 0,
         ax: "Axes | None" = None,
     ) -> Self:
         """Map the output of a fitted transformer, or the features that reach a pipeline's end.
@@ -78,7 +79,7 @@ class EmbeddingDisplay(Display):
         y: NDArray[Any],
         *,
         time_unit: str = "months",
-        random_state: Any = 0,
+        random_state: Seed = 0,
         ax: "Axes | None" = None,
     ) -> Self:
         """Map features.

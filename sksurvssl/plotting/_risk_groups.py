@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_scalar
 from sksurv.nonparametric import kaplan_meier_estimator
 
 from sksurvssl._extras import import_extra
 from sksurvssl._leakage import audit
-from sksurvssl._validation import Outcome, check_outcome
+from sksurvssl._validation import Data, Outcome, check_outcome
 from sksurvssl.metrics import check_risk, predict_risk, risk_groups
 from sksurvssl.plotting._base import COLOURS, Display, next_style, plain, time_label
 
@@ -59,8 +60,8 @@ class RiskGroupDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: BaseEstimator,
+        X: Data,
         y: NDArray[Any],
         *,
         groups: ArrayLike | None = None,

@@ -2,6 +2,7 @@ import os
 import socket
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -51,3 +52,7 @@ if __name__ == "__main__":
     torch.save(train(), f"{sys.argv[1]}/{os.environ['RANK']}")
     with pytest.raises(ValueError, match="same parameters, X and y"):
         DeepHitSurvival().fit(*make_table(30, seed=int(os.environ["RANK"])))
+    # Whatever still holds the group keeps its threads running, which can abort the exit.
+    group = weakref.ref(torch.distributed.group.WORLD)
+    torch.distributed.destroy_process_group()
+    assert group() is None

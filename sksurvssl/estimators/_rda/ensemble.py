@@ -244,7 +244,7 @@ class RandomizedDAEnsemble(
         prediction = self.predict(self._prepare_to_score(X, groups))
         check_same_length(len(prediction), y=np.asarray(y))
         if self._predicts_curves:
-            return concordance_index(y, prediction)
+            return concordance_index(np.asanyarray(y), prediction)
         labels = column_or_1d(y, dtype=np.float64)
         known = ~np.isnan(labels)
         return float(r2_score(labels[known], prediction[known]))

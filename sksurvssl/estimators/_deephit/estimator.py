@@ -1,9 +1,9 @@
-"""DeepHit survival curves."""
+"""The estimator."""
 
 import copy
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
@@ -11,18 +11,16 @@ from typing import ClassVar, cast
 
 import joblib
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import HasMethods, Interval
 from torch import Tensor
 
-from sksurvssl._curves import interpolate, locate, time_grid
+from sksurvssl._curves import interpolate, time_grid
 from sksurvssl._leakage import Evidence, TrainingRecord
 from sksurvssl._training import (
     Callbacks,
-    DeepHitObjective,
     Device,
     FitContext,
     Fold,
@@ -33,7 +31,6 @@ from sksurvssl._training import (
     check_callbacks,
     derive_seed,
     first_cause_concordance,
-    fit_linear_path,
     incidence_of,
     infer,
     mean_pmf,
@@ -57,8 +54,9 @@ from sksurvssl._validation import (
 from sksurvssl.backbones import Backbone, BackboneChoice, ChunkSize, choose_backbone
 from sksurvssl.estimators._base import ScanEstimator, Task
 from sksurvssl.estimators._curves import CurvesMixin
-from sksurvssl.estimators._encoder_source import resolve_encoder, resolve_memory
-from sksurvssl.estimators._hold_out import HoldOut
+from sksurvssl.estimators._deephit.encoder_source import resolve_encoder, resolve_memory
+from sksurvssl.estimators._deephit.hold_out import HoldOut
+from sksurvssl.estimators._deephit.problem import SurvivalProblem
 from sksurvssl.estimators._parameters import (
     AUTO,
     BACKBONE_CONSTRAINTS,
@@ -74,10 +72,6 @@ from sksurvssl.io import Inputs
 from sksurvssl.nn import (
     Encoder,
     SurvivalNetwork,
-    input_scale,
-    marginal_pmf,
-    outcome_masks,
-    time_shapes,
 )
 from sksurvssl.preprocessing import CovariateCoder, Dataset, Intensity, Schema
 
@@ -320,7 +314,10 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
         self.schema_ = self._fit_schema(task, hold_out.training_rows, context)
         data = Dataset(self.schema_, task.inputs)
         self.record_ = TrainingRecord.of(task.subjects, data.fingerprints)
-        self._train(data, cast(Records, task.y), outcome, hold_out, context)
+        y = cast(Records, task.y)
+        problem = SurvivalProblem(data, y, outcome, self.unique_times_, hold_out)
+        self._train(problem, context)
+        problem.judge(self.module_, self.net_.schedule.prediction_chunk_size, context.device)
 
     def _choose_backbone(self, inputs: Inputs) -> Backbone:
         if self._frozen is not None:
@@ -333,10 +330,8 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
         return self.encoder_ is not None or self.backbone_.needed_without_pretraining
 
     @property
-    def _features_are_steady(self) -> bool:
-        if self.encoder_learning_rate == "auto":
-            return self.backbone_.defaults.steady or not self._has_encoder
-        return self.encoder_learning_rate == 0 or not self._has_encoder
+    def _encoder_rate(self) -> float:
+        return resolve(self.encoder_learning_rate, self.backbone_.defaults.tuning_rate)
 
     def _plain_parameters(self) -> list[object]:
         of_encoder = [] if self.encoder_ is None else self.encoder_._plain_parameters()
@@ -356,10 +351,10 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
 
     def _hold_out(self, task: Task, outcome: Outcome, context: FitContext) -> HoldOut:
         # A seeded encoder fixes the split, so that `memory` finds its fit again.
-        seed = getattr(self.encoder, "random_state", None) if self.random_state is None else None
-        random = (
-            np.random.RandomState(int(seed)) if isinstance(seed, Integral) else context.random(0)
-        )
+        random = context.random(0)
+        encoders_seed = getattr(self.encoder, "random_state", None)
+        if self.random_state is None and isinstance(encoders_seed, Integral):
+            random = np.random.RandomState(int(encoders_seed))
         subjects = subject_codes(task.subjects, len(task.inputs))
         # One small slice picks the epoch poorly and wastes its subjects, so members take turns.
         # But an encoder that they share would learn each one's slice from the others.
@@ -375,7 +370,8 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
 
     def _fit_schema(self, task: Task, training_rows: Indices, context: FitContext) -> Schema:
         """Learn how inputs reach the network. An encoder has its own way, once it is pretrained."""
-        inputs, encoder = task.inputs, self.encoder_
+        inputs = task.inputs
+        encoder = self.encoder_
         if encoder is None:
             return self.backbone_.fit_schema(inputs, self.intensity, self.voxel_size)
         # Bad input must not wait for hours of pretraining, even in a row that is held out.
@@ -391,69 +387,34 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
         encoder._check_columns(inputs, reset=False)
         return encoder.schema_
 
-    def _train(
-        self, data: Dataset, y: Records, outcome: Outcome, hold_out: HoldOut, context: FitContext
-    ) -> None:
-        marginal, masks = _binned_outcomes(outcome, self.unique_times_)
+    def _train(self, problem: SurvivalProblem, context: FitContext) -> None:
         with seeded(derive_seed(context.seed, 1)):
-            self.module_ = self._build_module(data, marginal)
-            views = self.backbone_.tuning_views(data)
-        self.module_.start_from(marginal)
-        objective = DeepHitObjective(
-            views,
-            masks,
-            torch.from_numpy(hold_out.members),
-            n_causes=self.n_causes_,
-            gamma=self.gamma,
-            sigma=self.sigma,
-        )
-        training, validation = hold_out.split(data, y)
-        schedule = self._schedule(len(training), stopping=validation is not None)
+            self.module_ = problem.network(self._encoder(problem.data), self.hidden_layer_sizes)
+            views = self.backbone_.tuning_views(problem.data)
+        objective = problem.objective(views, self.gamma, self.sigma)
+        stopping = problem.validation is not None
+        schedule = self._schedule(len(problem.training), stopping=stopping)
         self.net_ = SurvivalNet(self.module_, objective, schedule, self.schema_, self.unique_times_)
-        if self._features_are_steady:
-            linear_model = self._solve_linear_model(data, outcome, hold_out, context)
-            self.module_.load_state_dict(linear_model, strict=False)
-        elif validation is not None:
+        solve = partial(
+            problem.solve_linear_model,
+            self.module_,
+            schedule.prediction_chunk_size,
+            context,
+            pretrained=self.encoder_ is not None and self._frozen is None,
+        )
+        if not self._has_encoder or self.backbone_.is_steady(self._encoder_rate):
+            self.module_.load_state_dict(solve(), strict=False)
+        elif stopping:
             # Its weights on faint features would turn the encoder's first steps into noise.
-            self.net_.rival = self._solve_linear_model(data, outcome, hold_out, context)
-        train(self.net_, training, validation, context)
+            self.net_.rival = solve()
+        train(self.net_, problem.training, problem.validation, context)
         self.history_ = self.net_.summary()
         self.linear_loss_ = self.net_.starting_loss
-        judged = validation or training
-        pmf = self._infer(judged, mean_pmf, context.device)
-        hold_out.warn_unless_better(pmf, marginal, agreeing=masks[judged.rows, 0])
 
-    def _build_module(self, data: Dataset, marginal: Tensor) -> SurvivalNetwork:
-        encoder: Encoder | None = None
+    def _encoder(self, data: Dataset) -> Encoder | None:
         if self.encoder_ is not None:
-            encoder = copy.deepcopy(self.encoder_.module_)
-        elif self._has_encoder:
-            encoder = self.backbone_.build(self.backbone_.input_shapes(self.schema_))
-            self.backbone_.initialise(encoder, data)
-        return SurvivalNetwork(
-            encoder,
-            input_scale(_feature_blocks(encoder, data)),
-            time_shapes(marginal, self.n_causes_),
-            n_causes=self.n_causes_,
-            n_members=self.n_members,
-            hidden=self.hidden_layer_sizes,
-        )
-
-    def _solve_linear_model(
-        self, data: Dataset, outcome: Outcome, hold_out: HoldOut, context: FitContext
-    ) -> dict[str, Tensor]:
-        solution = fit_linear_path(
-            self._infer(Fold.whole(data), SurvivalNetwork.features, context.device),
-            _feature_blocks(self.module_.encoder, data),
-            outcome,
-            self.unique_times_,
-            folds=hold_out.folds(pretrained=self.encoder_ is not None and self._frozen is None),
-            held_out=hold_out.members,
-            rows_a_subject=hold_out.rows_a_subject,
-        )
-        # Processes may round differently, and must start from the same weights.
-        weights, baseline = context.world.exchange(solution)[0]
-        return {"hazard_weights": weights, "hazard_baseline": baseline}
+            return copy.deepcopy(self.encoder_.module_)
+        return self.backbone_.build_for(data) if self._has_encoder else None
 
     def _schedule(self, n_rows: int, *, stopping: bool) -> Schedule:
         backbone = self.backbone_
@@ -467,7 +428,7 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
             groups=partial(
                 SurvivalNetwork.parameter_groups,
                 rate=self.learning_rate,
-                encoder_rate=resolve(self.encoder_learning_rate, defaults.tuning_rate),
+                encoder_rate=self._encoder_rate,
                 n_rows=n_rows,
             ),
             max_epochs=resolve(self.max_epochs, epochs),
@@ -478,33 +439,10 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
             patience=self.patience,
         )
 
-    def _infer(self, fold: Fold, run: Callable[..., Tensor], device: torch.device) -> Tensor:
-        size = self.backbone_.prediction_chunk_size(self.chunk_size, self.schema_)
-        return infer(self.module_, fold, size, device, run)
-
     def _pmf(self, X: Data | Dataset) -> Tensor:
         fold = Fold.whole(self._prepare(X))
-        return self._infer(fold, mean_pmf, resolve_device(self.device)).double()
+        size = self.backbone_.prediction_chunk_size(self.chunk_size, self.schema_)
+        return infer(self.module_, fold, size, resolve_device(self.device), mean_pmf).double()
 
     def _survival(self, X: Data | Dataset) -> Floats:
         return survival_of(self._pmf(X), self.unique_times_).numpy()
-
-
-def _binned_outcomes(outcome: Outcome, knots: Floats) -> tuple[Tensor, Tensor]:
-    """Give the outputs' marginal distribution, and each row's `outcome_masks`."""
-    bins, fraction = locate(knots, outcome.time)
-    labels = (
-        torch.from_numpy(bins),
-        torch.from_numpy(outcome.event),
-        torch.from_numpy(fraction).float(),
-        len(knots) - 1,
-    )
-    return marginal_pmf(*labels), outcome_masks(*labels, int(outcome.event.max()))
-
-
-def _feature_blocks(encoder: Encoder | None, data: Dataset) -> list[int]:
-    """Give the number of features from each network, and of covariates that none reads."""
-    sizes = [] if encoder is None else list(encoder.sizes)
-    if encoder is None or data.volumes:
-        sizes.append(data.covariates.shape[1])
-    return [size for size in sizes if size]
