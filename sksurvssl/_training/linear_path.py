@@ -58,8 +58,10 @@ def fit_linear_path(
     """
     components = _principal_components(features, blocks)
     z = (features.double() - components.mean) @ components.projection
-    distinct, of_member = np.unique(held_out, axis=0, return_inverse=True)
-    counted = torch.from_numpy(~distinct).double()
+    # Members that hold out the same rows share one solution.
+    patterns = [rows.tobytes() for rows in held_out]
+    distinct, of_member = np.unique([patterns.index(p) for p in patterns], return_inverse=True)
+    counted = torch.from_numpy(~held_out[distinct]).double()
     weights, baselines = [], []
     for cause in range(1, outcome.event.max() + 1):
         merits = _judge_priors(z, components, outcome, cause, folds)
@@ -70,7 +72,7 @@ def fit_linear_path(
         effects, baseline = regression.split(regression.solve(counted, variance))
         weights.append(effects @ components.projection.T)
         baselines.append(baseline - (weights[-1] @ components.mean)[:, None])
-    members = torch.from_numpy(of_member.ravel())
+    members = torch.from_numpy(of_member)
     return torch.stack(weights, 2)[members].float(), torch.stack(baselines, 2)[members].float()
 
 
