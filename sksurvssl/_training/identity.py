@@ -4,7 +4,6 @@ A hash comes from values, never from a look at code. A network is identified by 
 the operations that it runs. Anything else must be plain data or importable by name.
 """
 
-import copy
 import os
 import pickle
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +19,7 @@ from torch.overrides import TorchFunctionMode, resolve_name
 
 from sksurvssl._training.devices import seeded
 from sksurvssl.io import is_scan, open_scan
+from sksurvssl.nn import copy_module
 
 _PROBE_ROWS = 2  # batch normalisation cannot train on one
 
@@ -58,6 +58,8 @@ def _plain(value: object) -> object:
     if isinstance(value, Tensor):
         content = value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
         return f"{value.dtype}{list(value.shape)}{joblib.hash(content, hash_name='sha1')}"
+    if isinstance(value, torch.dtype | torch.layout | torch.memory_format):
+        return str(value)
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -72,7 +74,7 @@ def _plain(value: object) -> object:
 def _trace(module: nn.Module, input_shape: Sequence[int], training: bool) -> list[object]:
     """List the operations of a forward pass. Its outputs would differ between processors."""
     with seeded(0), torch.no_grad():
-        module = copy.deepcopy(module).train(training)  # a pass may update running statistics
+        module = copy_module(module).train(training)  # a pass may update running statistics
         x = torch.rand(_PROBE_ROWS, *input_shape)
         with _Recorder([x, *module.parameters(), *module.buffers()]) as recorder:
             output = module(x)

@@ -1,12 +1,12 @@
 """Building a network from a user's class or function."""
 
-import copy
 import inspect
 from collections.abc import Callable
 
 import torch
 from torch import nn
 
+from sksurvssl.nn import copy_module
 from sksurvssl.preprocessing import Shape
 
 Factory = Callable[..., nn.Module]
@@ -30,4 +30,4 @@ def call_factory(factory: Factory, shape: Shape) -> nn.Module:
         raise ValueError(f"backbone must return a torch.nn.Module; got {type(module).__name__}.")
     # A factory may hand out layers that it holds. Training those would carry one fold's outcomes
     # into the next.
-    return copy.deepcopy(module)
+    return copy_module(module)

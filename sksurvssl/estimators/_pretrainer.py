@@ -164,19 +164,14 @@ class TESSLPretrainer(TransformerMixin, ScanEstimator):
             In float32. It is a DataFrame indexed by subject if `X` names its subjects, so that
             the next step of a pipeline knows them.
         """
-        data = self._prepare(X)
-        size = self.backbone_.prediction_chunk_size(self.chunk_size, self.schema_)
-        features = infer(self.module_, Fold.whole(data), size, resolve_device(self.device)).numpy()
-        if data.volumes:
-            features = data.followed_by_covariates([features])
-        return self._label(features, data)
+        return self._transform(X)
 
     def fit_transform(
         self, X: Data, y: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> NDArray[np.float32] | pd.DataFrame:
         """Fit and transform, preparing `X` once. The arguments are those of `fit`."""
         inputs = read_inputs(X)
-        return self.transform(self.fit(inputs, y, groups)._prepare(inputs))
+        return self.fit(inputs, y, groups)._transform(inputs)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """Name the columns of `transform`.
@@ -206,6 +201,15 @@ class TESSLPretrainer(TransformerMixin, ScanEstimator):
     @property
     def _saw_outcomes(self) -> bool:
         return self.loss != "ssl"
+
+    def _transform(self, X: Data | Inputs | Dataset) -> NDArray[np.float32] | pd.DataFrame:
+        # Apart from `transform`, whose `set_output` wrapper takes the index from its argument.
+        data = self._prepare(X)
+        size = self.backbone_.prediction_chunk_size(self.chunk_size, self.schema_)
+        features = infer(self.module_, Fold.whole(data), size, resolve_device(self.device)).numpy()
+        if data.volumes:
+            features = data.followed_by_covariates([features])
+        return self._label(features, data)
 
     def _fit(self, task: Task) -> None:
         check_contrastive_settings(self.loss, self.alpha, self.beta, self.temperature)

@@ -7,7 +7,7 @@ from sksurvssl.nn._autoencoders import AutoencoderStack, learner_outputs
 from sksurvssl.nn._backbones import MLP, CompactCNN
 from sksurvssl.nn._contrastive import LOSSES, check_contrastive_settings, contrastive_loss
 from sksurvssl.nn._deephit import deephit_loss, marginal_pmf, masked_loss, outcome_masks
-from sksurvssl.nn._encoder import Batch, Encoder
+from sksurvssl.nn._encoder import Batch, Encoder, copy_module
 from sksurvssl.nn._lars import LARS
 from sksurvssl.nn._networks import (
     ContrastiveNetwork,
@@ -35,6 +35,7 @@ __all__ = [
     "VolumeViews",
     "check_contrastive_settings",
     "contrastive_loss",
+    "copy_module",
     "cumulative_incidence",
     "deephit_loss",
     "input_scale",

@@ -1,10 +1,14 @@
 """A batch of rows, and the encoder that joins one network for each modality."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
+
+Module = TypeVar("Module", bound=nn.Module)
 
 
 @dataclass
@@ -56,6 +60,16 @@ class Encoder(nn.Module):
             encoded = _encode(self.backbones[place], _centre(volumes, self.shapes[place]))
             features.append(encoded.where(batch.present[:, place, None], 0))
         return torch.cat(features, dim=1)
+
+
+@torch.no_grad()
+def copy_module(module: Module) -> Module:
+    """Copy a network, so that training the copy leaves it alone."""
+    twin = copy.deepcopy(module)
+    # TorchScript copies by an operation on the weights, whose results would not be trainable.
+    for weight, original in zip(twin.parameters(), module.parameters(), strict=True):
+        weight.requires_grad = original.requires_grad
+    return twin
 
 
 def _encode(network: nn.Module, x: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -101,3 +102,15 @@ def test_an_array_changed_in_place_is_prepared_again():
     scans[0] = scans[1]
     assert first != second
     np.testing.assert_allclose(model.predict(scans), second)
+
+
+@pytest.mark.parametrize(
+    "transformer",
+    [Morphometry(), TESSLPretrainer(**QUICK), RandomizedDAEnsemble(n_blocks=2, **QUICK)],
+    ids=lambda transformer: type(transformer).__name__,
+)
+def test_pandas_output_keeps_any_index(transformer):
+    frame = pd.DataFrame({"t1": list(X)}, index=range(100, 140))
+    transformer = clone(transformer).set_output(transform="pandas")
+    assert transformer.fit_transform(frame, Y).index.equals(frame.index)
+    assert transformer.transform(frame).index.equals(frame.index)

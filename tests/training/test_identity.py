@@ -16,7 +16,8 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from sksurvssl import DeepHitSurvival, TESSLPretrainer
 from sksurvssl._training import identify_module, seeded
-from tests.samples import TinyCNN, make_table
+from sksurvssl.nn import CompactCNN
+from tests.samples import TinyCNN, make_lesions, make_table
 
 QUICK = {"max_epochs": 2, "random_state": 0}
 X, Y = make_table(60)
@@ -122,6 +123,32 @@ def test_what_cannot_be_identified_is_refused_only_where_that_matters(name, valu
     assert model.fit(X, Y).score(X, Y) > 0.5
     with pytest.raises(ValueError, match=f"tell this fit from others, but {name}"):
         model.set_params(checkpoint_dir=tmp_path).fit(X, Y)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.*:DeprecationWarning")
+@pytest.mark.parametrize(
+    "backbone",
+    [
+        partial(CompactCNN, n_features=8),
+        lambda: torch.jit.script(TinyCNN(1)),
+        lambda: nn.Sequential(nn.Flatten(), nn.LazyLinear(5)),
+        lambda: nn.utils.parametrizations.spectral_norm(nn.Conv3d(1, 2, 5, 5)),
+        lambda: nn.Sequential(nn.Conv3d(1, 2, 5, 5), nn.BatchNorm3d(2)),
+    ],
+    ids=["ours", "scripted", "lazy", "parametrised", "batch statistics"],
+)
+def test_unusual_networks_train_and_are_found_again(backbone, tmp_path):
+    scans, _, y = make_lesions(12)
+    model = DeepHitSurvival(
+        TESSLPretrainer(backbone, max_epochs=1), checkpoint_dir=tmp_path, **QUICK
+    )
+    risk = model.fit(scans, y).predict(scans)
+    np.testing.assert_array_equal(model.fit(scans, y).predict(scans), risk)
+    assert len(list(tmp_path.iterdir())) == 2
+    pairs = zip(
+        model.module_.encoder.parameters(), model.encoder_.module_.parameters(), strict=True
+    )
+    assert not all(torch.equal(*pair) for pair in pairs)
 
 
 def identity_of_a_network():

@@ -1,6 +1,5 @@
 """The estimator."""
 
-import copy
 import math
 import os
 from collections.abc import Sequence
@@ -72,6 +71,7 @@ from sksurvssl.io import Inputs
 from sksurvssl.nn import (
     Encoder,
     SurvivalNetwork,
+    copy_module,
 )
 from sksurvssl.preprocessing import CovariateCoder, Dataset, Intensity, Schema
 
@@ -413,7 +413,7 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
 
     def _encoder(self, data: Dataset) -> Encoder | None:
         if self.encoder_ is not None:
-            return copy.deepcopy(self.encoder_.module_)
+            return copy_module(self.encoder_.module_)
         return self.backbone_.build_for(data) if self._has_encoder else None
 
     def _schedule(self, n_rows: int, *, stopping: bool) -> Schedule:
