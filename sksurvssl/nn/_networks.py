@@ -19,7 +19,9 @@ _NARROW_INPUTS = 64  # up to this many, the first layer learns at the full rate
 # Precisions of Gaussian priors, relative to that on the weights of the MLP.
 _ENCODED_PRECISION = 3  # an encoder is nonlinear already
 _BASELINE_PRECISION = 50  # a bin holds a few events, so a loose baseline would fit their noise
-_BASELINE_RATE = 0.1  # of the MLP's
+# Learning rates, relative to that of the MLP.
+_BASELINE_RATE = 0.1
+_TABLE_LINEAR_RATE = 3  # so that effects that change over time are learned before the MLP overfits
 
 
 class ContrastiveNetwork(nn.Module):
@@ -118,9 +120,11 @@ class SurvivalNetwork(nn.Module):
         # Adam moves all weights alike, so a step on many inputs must be a smaller one.
         wide_rate = rate * min(1, math.sqrt(_NARROW_INPUTS / len(self.scale)))
         mlp_decay = unit if self.encoder is None else _ENCODED_PRECISION * unit
+        linear_rate = _TABLE_LINEAR_RATE * wide_rate if self.encoder is None else wide_rate
         first, *deeper = *self.weights, self.readout
         settings = [
-            ([self.linear, first], wide_rate, mlp_decay),
+            ([self.linear], linear_rate, mlp_decay),
+            ([first], wide_rate, mlp_decay),
             (deeper, rate, mlp_decay),
             ([self.intercept, *self.biases], rate, 0),
             ([self.baseline], _BASELINE_RATE * rate, _BASELINE_PRECISION * unit),
