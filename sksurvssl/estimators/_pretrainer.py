@@ -38,7 +38,7 @@ from sksurvssl.estimators._parameters import (
     Folder,
     resolve,
 )
-from sksurvssl.io import Inputs, read_inputs
+from sksurvssl.io import Inputs
 from sksurvssl.nn import LARS, LOSSES, ContrastiveNetwork, check_contrastive_settings
 from sksurvssl.preprocessing import Dataset, Intensity
 
@@ -150,7 +150,7 @@ class TESSLPretrainer(TransformerMixin, ScanEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def transform(self, X: Data | Dataset) -> NDArray[np.float32] | pd.DataFrame:
+    def transform(self, X: Data | Inputs | Dataset) -> NDArray[np.float32] | pd.DataFrame:
         """Give the encoder's output, then any covariates that came with the images.
 
         Parameters
@@ -164,14 +164,18 @@ class TESSLPretrainer(TransformerMixin, ScanEstimator):
             In float32. It is a DataFrame indexed by subject if `X` names its subjects, so that
             the next step of a pipeline knows them.
         """
-        return self._transform(X)
+        data = self._prepare(X)
+        size = self.backbone_.prediction_chunk_size(self.chunk_size, self.schema_)
+        features = infer(self.module_, Fold.whole(data), size, resolve_device(self.device)).numpy()
+        if data.volumes:
+            features = data.followed_by_covariates([features])
+        return self._label(features, data)
 
     def fit_transform(
         self, X: Data, y: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> NDArray[np.float32] | pd.DataFrame:
         """Fit and transform, preparing `X` once. The arguments are those of `fit`."""
-        inputs = read_inputs(X)
-        return self.fit(inputs, y, groups)._transform(inputs)
+        return self._fit_transform(X, y, groups)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """Name the columns of `transform`.
@@ -201,15 +205,6 @@ class TESSLPretrainer(TransformerMixin, ScanEstimator):
     @property
     def _saw_outcomes(self) -> bool:
         return self.loss != "ssl"
-
-    def _transform(self, X: Data | Inputs | Dataset) -> NDArray[np.float32] | pd.DataFrame:
-        # Apart from `transform`, whose `set_output` wrapper takes the index from its argument.
-        data = self._prepare(X)
-        size = self.backbone_.prediction_chunk_size(self.chunk_size, self.schema_)
-        features = infer(self.module_, Fold.whole(data), size, resolve_device(self.device)).numpy()
-        if data.volumes:
-            features = data.followed_by_covariates([features])
-        return self._label(features, data)
 
     def _fit(self, task: Task) -> None:
         check_contrastive_settings(self.loss, self.alpha, self.beta, self.temperature)

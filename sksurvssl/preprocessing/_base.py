@@ -6,12 +6,15 @@ from contextlib import contextmanager
 from numbers import Real
 from typing import Any, ClassVar, Self
 
+import numpy as np
+import pandas as pd
 import torch
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from sksurvssl._validation import Data
+from sksurvssl._validation import SUBJECT, Data
 from sksurvssl.io import Inputs, read_inputs
 from sksurvssl.preprocessing._dataset import Dataset
 from sksurvssl.preprocessing._grid import Intensity
@@ -60,3 +63,13 @@ class SchemaEstimator(BaseEstimator):
         inputs = X.inputs if isinstance(X, Dataset) else read_inputs(X)
         self._check_columns(inputs, reset=False)
         return Dataset(self.schema_, inputs)
+
+    def _fit_transform(self, X: Data, *arguments: object) -> NDArray[np.float32] | pd.DataFrame:
+        """Run a transformer's `fit` and `transform` on one reading of `X`."""
+        inputs = read_inputs(X)
+        output = self.fit(inputs, *arguments).transform(inputs)
+        # Under `set_output`, the index comes from the argument of `transform`, which had none.
+        unlabelled = isinstance(output, pd.DataFrame) and SUBJECT not in output.index.names
+        if unlabelled and isinstance(X, pd.DataFrame | pd.Series):
+            output.index = X.index
+        return output

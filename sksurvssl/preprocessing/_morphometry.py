@@ -81,7 +81,7 @@ class Morphometry(TransformerMixin, SchemaEstimator):
             fresh.schema_ = Schema.of(modalities, covariates)
         return self
 
-    def transform(self, X: Data | Dataset) -> NDArray[np.float32] | pd.DataFrame:
+    def transform(self, X: Data | Inputs | Dataset) -> NDArray[np.float32] | pd.DataFrame:
         """Give each modality's maps, flattened, then the covariates in their own units.
 
         Parameters
@@ -94,12 +94,15 @@ class Morphometry(TransformerMixin, SchemaEstimator):
         ndarray or DataFrame of shape (n_rows, n_features)
             In float32. It is a DataFrame indexed by subject if `X` names its subjects.
         """
-        return self._transform(X)
+        data = self._prepare(X)
+        rows = range(len(data))
+        maps = [stack[rows].reshape(len(data), -1) for stack in data.volumes]
+        table = data.followed_by_covariates(maps)
+        return label_features(table, data.inputs.source, self.get_feature_names_out)
 
     def fit_transform(self, X: Data, y: object = None) -> NDArray[np.float32] | pd.DataFrame:
         """Fit and transform, reading `X` once. The arguments are those of `fit`."""
-        inputs = read_inputs(X)
-        return self.fit(inputs)._transform(inputs)
+        return self._fit_transform(X, y)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """Name the columns of `transform`.
@@ -129,10 +132,3 @@ class Morphometry(TransformerMixin, SchemaEstimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
-
-    def _transform(self, X: Data | Inputs | Dataset) -> NDArray[np.float32] | pd.DataFrame:
-        data = self._prepare(X)
-        rows = range(len(data))
-        maps = [stack[rows].reshape(len(data), -1) for stack in data.volumes]
-        table = data.followed_by_covariates(maps)
-        return label_features(table, data.inputs.source, self.get_feature_names_out)

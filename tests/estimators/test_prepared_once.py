@@ -114,3 +114,12 @@ def test_pandas_output_keeps_any_index(transformer):
     transformer = clone(transformer).set_output(transform="pandas")
     assert transformer.fit_transform(frame, Y).index.equals(frame.index)
     assert transformer.transform(frame).index.equals(frame.index)
+
+
+def test_fit_transform_goes_through_a_subclasss_transform():
+    class Doubled(TESSLPretrainer):
+        def transform(self, X):
+            return 2 * super().transform(X)
+
+    model = Doubled(**QUICK)
+    np.testing.assert_array_equal(model.fit_transform(X, Y), model.transform(X))
