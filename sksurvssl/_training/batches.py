@@ -58,6 +58,10 @@ class Minibatch(Batch):
     fold: Fold
 
 
+#: A batch as skorch's callbacks unpack it: the inputs, and their outcomes.
+Pair = tuple[Minibatch, Records | None]
+
+
 class Batches:
     """Pairs of a `Minibatch` and its outcomes, of near-equal size so that the last is not tiny."""
 
@@ -72,15 +76,15 @@ class Batches:
     def __len__(self) -> int:
         return self.n_batches
 
-    def __iter__(self) -> Iterator[tuple[Minibatch, Records | None]]:
+    def __iter__(self) -> Iterator[Pair]:
         return self._load(self.fold.rows)
 
-    def shuffled(self, generator: torch.Generator) -> Iterator[tuple[Minibatch, Records | None]]:
+    def shuffled(self, generator: torch.Generator) -> Iterator[Pair]:
         """Iterate in a random order."""
         order = torch.randperm(len(self.fold), generator=generator).numpy()
         return self._load(self.fold.rows[order])
 
-    def _load(self, order: Indices) -> Iterator[tuple[Minibatch, Records | None]]:
+    def _load(self, order: Indices) -> Iterator[Pair]:
         parts = np.array_split(order, self.n_batches)
         on_device = torch.from_numpy(order).to(self.device).tensor_split(self.n_batches)
         resident = all(stack.resident for stack in self.fold.data.volumes)

@@ -13,7 +13,7 @@ from skorch import NeuralNet
 from skorch.history import History
 from torch import Tensor, nn
 
-from sksurvssl._training.batches import Batches, Fold, Minibatch
+from sksurvssl._training.batches import Batches, Fold, Minibatch, Pair
 from sksurvssl._training.context import Device, FitContext
 from sksurvssl._training.devices import derive_seed, seeded
 from sksurvssl._training.gradients import backward_in_chunks
@@ -21,7 +21,7 @@ from sksurvssl._training.net import Net, Step, mean_loss
 from sksurvssl._training.objectives import Objective
 from sksurvssl._training.precision import mixed_precision
 from sksurvssl._training.user_callbacks import Callbacks
-from sksurvssl._validation import Data, Records
+from sksurvssl._validation import Data
 from sksurvssl.io import read_inputs
 from sksurvssl.nn import Batch
 from sksurvssl.preprocessing import Dataset, Schema
@@ -29,8 +29,6 @@ from sksurvssl.preprocessing import Dataset, Schema
 #: The largest batch. A contrastive batch of this size has a similarity matrix of 4 GB.
 MAX_BATCH_SIZE = 2**14
 _TABLE_VALIDATION_ROWS = 1024  # nothing is learned from them, so few large batches will do
-
-Pair = tuple[Minibatch, Records | None]
 
 
 @dataclass
@@ -146,7 +144,7 @@ class ChunkedNet(Net):
         for batch in self.get_iterator(fold):
             losses.append(self.validation_step(batch)["loss"])
             sizes.append(self.count_rows(batch))
-        return mean_loss(losses, sizes)
+        return mean_loss(torch.stack(losses).tolist(), sizes)
 
     def fold_of(self, X: Data | Fold | Minibatch) -> Fold:
         """Find the rows that a callback or a user wants predicted."""

@@ -1,6 +1,5 @@
 """Running a network without training it."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -12,6 +11,7 @@ from sksurvssl._training.batches import Batches, Fold
 from sksurvssl._training.devices import explain_out_of_memory
 from sksurvssl._training.distributed import World
 from sksurvssl._training.precision import full_precision
+from sksurvssl.nn import copy_module
 
 _FEWEST_TABLE_ROWS = 32  # BLAS rounds differently on fewer, so a shorter table is filled up
 
@@ -31,7 +31,7 @@ def infer(
     was_training = module.training
     with explain_out_of_memory("chunk_size"), full_precision(device):
         if device.type != "cpu" and any(value.is_cpu for value in module.state_dict().values()):
-            module = copy.deepcopy(module).to(device)  # the fitted one stays loadable anywhere
+            module = copy_module(module).to(device)  # the fitted one stays loadable anywhere
         try:
             if was_training:
                 module.eval()

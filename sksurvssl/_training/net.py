@@ -10,7 +10,6 @@ from skorch import NeuralNet
 from skorch.callbacks import Callback, EarlyStopping, EpochTimer
 from skorch.history import History
 from skorch.utils import TeeGenerator
-from torch import Tensor
 
 #: A step's ``loss``, and its ``y_pred``: the module's raw output.
 Step = dict[str, Any]
@@ -90,9 +89,10 @@ class Net(NeuralNet):
             if self.watched:
                 records[-1][key] = losses[-1].item()
             self.notify("on_batch_end", batch=batch, training=training, **step)
-        for record, loss in zip(records, torch.stack(losses).tolist(), strict=True):
-            record[key] = loss
-        mean = mean_loss(losses, sizes)
+        values = torch.stack(losses).tolist()
+        for record, value in zip(records, values, strict=True):
+            record[key] = value
+        mean = mean_loss(values, sizes)
         self._check_finite(mean)
         earlier = [epoch[key] for epoch in list(self.history)[:-1]]
         self.history.record(key, mean)
@@ -144,10 +144,9 @@ class Net(NeuralNet):
             raise divergence(f"the loss or weights became NaN or infinite in epoch {epoch}")
 
 
-def mean_loss(losses: list[Tensor], sizes: list[int]) -> float:
+def mean_loss(losses: list[float], sizes: list[int]) -> float:
     """Average the losses of batches by their sizes."""
-    values = torch.stack(losses).tolist()
-    return sum(value * size for value, size in zip(values, sizes, strict=True)) / sum(sizes)
+    return sum(loss * size for loss, size in zip(losses, sizes, strict=True)) / sum(sizes)
 
 
 def divergence(symptom: str) -> ValueError:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, Literal
 
 import torch
@@ -12,7 +13,6 @@ from sksurvssl.backbones._factory import Factory, call_factory
 from sksurvssl.io import Inputs, Scan
 from sksurvssl.nn import Encoder, TableViews, Views
 from sksurvssl.preprocessing import (
-    CovariateCoder,
     Dataset,
     ImageGrid,
     Intensity,
@@ -119,12 +119,8 @@ class Backbone:
 
     def fit_schema(self, inputs: Inputs, intensity: Intensity, voxel_size: float | None) -> Schema:
         """Learn how inputs reach the networks, which checks every scan and value."""
-        covariates = CovariateCoder.fit(inputs.table)
-        modalities = [
-            self.fit_modality(name, scans, intensity, voxel_size)
-            for name, scans in inputs.scans.items()
-        ]
-        return Schema.of(modalities, covariates)
+        fit_modality = partial(self.fit_modality, intensity=intensity, voxel_size=voxel_size)
+        return Schema.fit(inputs, fit_modality)
 
     def check_scans(self, inputs: Inputs, intensity: Intensity, voxel_size: float | None) -> None:
         """Read every scan, but learn nothing."""

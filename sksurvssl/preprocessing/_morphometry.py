@@ -1,6 +1,7 @@
 """The pipeline as a scikit-learn transformer."""
 
 import math
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -14,7 +15,6 @@ from sksurvssl._leakage import label_features
 from sksurvssl._validation import Data
 from sksurvssl.io import Inputs, read_inputs
 from sksurvssl.preprocessing._base import SchemaEstimator
-from sksurvssl.preprocessing._covariates import CovariateCoder
 from sksurvssl.preprocessing._dataset import Dataset
 from sksurvssl.preprocessing._grid import Intensity
 from sksurvssl.preprocessing._recipes import TISSUE_MAPS
@@ -73,12 +73,10 @@ class Morphometry(TransformerMixin, SchemaEstimator):
         with self._refitting() as fresh:
             inputs = read_inputs(X)
             fresh._check_columns(inputs, reset=True)
-            covariates = CovariateCoder.fit(inputs.table)
-            modalities = [
-                TISSUE_MAPS.fit(name, scans, self.intensity, self.voxel_size)
-                for name, scans in inputs.scans.items()
-            ]
-            fresh.schema_ = Schema.of(modalities, covariates)
+            fit_maps = partial(
+                TISSUE_MAPS.fit, intensity=self.intensity, voxel_size=self.voxel_size
+            )
+            fresh.schema_ = Schema.fit(inputs, fit_maps)
         return self
 
     def transform(self, X: Data | Inputs | Dataset) -> NDArray[np.float32] | pd.DataFrame:

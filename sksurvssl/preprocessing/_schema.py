@@ -1,5 +1,6 @@
 """What a fitted model knows of its inputs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -20,8 +21,11 @@ class Schema:
     """How each modality is read for its fingerprint, which must never change for a model."""
 
     @classmethod
-    def of(cls, modalities: list[Modality], covariates: CovariateCoder) -> Self:
-        """Take fingerprints before any registration, whose last digits differ between machines."""
+    def fit(cls, inputs: Inputs, fit_modality: Callable[[str, list[Scan]], Modality]) -> Self:
+        """Learn the covariates' coding and then each column of scans, which checks every value."""
+        covariates = CovariateCoder.fit(inputs.table)
+        modalities = [fit_modality(name, scans) for name, scans in inputs.scans.items()]
+        # Fingerprints precede any registration, whose last digits differ between machines.
         probes = [Modality(modality.name, modality.grid) for modality in modalities]
         return cls(modalities, covariates, probes)
 

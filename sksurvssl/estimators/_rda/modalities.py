@@ -10,9 +10,9 @@ from sksurvssl.estimators._rda.features import for_modality
 from sksurvssl.io import Inputs, Scan
 from sksurvssl.preprocessing import (
     GREY_MATTER,
-    CovariateCoder,
     GridRule,
     Intensity,
+    Modality,
     Recipe,
     Schema,
     is_anatomical,
@@ -29,15 +29,14 @@ def fit_schema(
     """Learn how inputs reach the learners. The arguments are the estimator's parameters."""
     if grey_matter is True and not inputs.scans:
         raise ValueError("grey_matter=True needs images, but X is a table.")
-    covariates = CovariateCoder.fit(inputs.table)
-    modalities = []
-    for name, scans in inputs.scans.items():
+
+    def fit_modality(name: str, scans: list[Scan]) -> Modality:
         if _wants_grey_matter(for_modality(grey_matter, name, "grey_matter"), scans, intensity):
             scale: Intensity = "gain" if intensity == "auto" else intensity
-            modalities.append(GREY_MATTER.fit(name, scans, scale, voxel_size))
-        else:
-            modalities.append(_PLAIN_VOXELS.fit(name, scans, intensity, voxel_size))
-    return Schema.of(modalities, covariates)
+            return GREY_MATTER.fit(name, scans, scale, voxel_size)
+        return _PLAIN_VOXELS.fit(name, scans, intensity, voxel_size)
+
+    return Schema.fit(inputs, fit_modality)
 
 
 def _wants_grey_matter(setting: object, scans: Sequence[Scan], intensity: Intensity) -> bool:
