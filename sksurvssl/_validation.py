@@ -24,6 +24,7 @@ Indices: TypeAlias = NDArray[np.intp]
 
 SUBJECT = "subject"
 MAX_CAUSES = 20
+_MOST_LISTED = 10
 _BIDS_SUBJECT = re.compile(r"(?:^|_)(sub-[A-Za-z0-9]+)")
 
 
@@ -206,3 +207,10 @@ def _file_name(scan: Any) -> str:
 def _bids_label(scan: Any) -> str | None:
     match = _BIDS_SUBJECT.search(_file_name(scan).rpartition(os.sep)[2])
     return match[1] if match else None
+
+
+def list_some(lines: Sequence[str]) -> str:
+    """Join the first lines of a message about many things, and count the others."""
+    n_more = len(lines) - _MOST_LISTED
+    rest = [f"And {n_more} more."] if n_more > 0 else []
+    return "\n".join([*lines[:_MOST_LISTED], *rest])

@@ -37,8 +37,9 @@ def attribution_maps(
     Returns
     -------
     list of nibabel.Nifti1Image
-        One for each row, with its scan's shape and affine. Positive voxels raise the risk. A map
-        sums to about the risk's difference from the reference's, in units of time.
+        One for each row: in MNI space for whole heads, and else with its scan's shape and affine.
+        Positive voxels raise the risk. A map sums to about the risk's difference from the
+        reference's, in units of time.
 
     Examples
     --------
@@ -78,5 +79,5 @@ def attribution_maps(
             internal_batch_size=chunk_size,
         )
         amounts = shares[0].sum(0).detach().float().numpy()
-        maps.append(scan.to_image(explained.modality.pull_back(amounts, scan)))
+        maps.append(explained.modality.show(amounts, scan))
     return maps

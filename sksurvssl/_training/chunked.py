@@ -152,7 +152,7 @@ class ChunkedNet(Net):
             return replace(X.fold, rows=np.array(X.rows.tolist()))
         if isinstance(X, Fold):
             return X
-        return Fold.whole(Dataset(self.schema, read_inputs(X)))
+        return Fold.whole(Dataset(self.schema, read_inputs(X)).screened())
 
     def release(self) -> None:
         """Keep the module, on the CPU, and the history: no data and no optimiser state."""

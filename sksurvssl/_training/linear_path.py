@@ -2,7 +2,7 @@
 
 Gradient descent learns the directions of large variance first. In scans those are anatomy and
 pose, and disease may lie in faint ones, which early stopping never reaches. So this part is solved
-exactly, on principal components.
+exactly, on principal components; or, for regional measures, of which few matter, on those.
 """
 
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ from torch import Tensor
 from sksurvssl._curves import time_grid
 from sksurvssl._training.hazards import HazardRegression
 from sksurvssl._validation import Floats, Mask, Outcome
+from sksurvssl.nn import Block
 
 _MAX_COMPONENTS = 256  # of a block; a Newton step costs the square of their number
 _FAINTEST = 1e-8  # of the first component's variance; below it lies float32's rounding
@@ -39,11 +40,13 @@ class _Components(NamedTuple):
     """Each component's share of its block's variance."""
     level_shares: Tensor
     """The same, with each block's leading components cut down to the level of the next."""
+    measures: list[slice]
+    """The blocks that are not rotated, and whose shares are beliefs."""
 
 
 def fit_linear_path(
     features: Tensor,
-    blocks: Sequence[int],
+    blocks: Sequence[Block],
     outcome: Outcome,
     knots: Floats,
     *,
@@ -53,7 +56,7 @@ def fit_linear_path(
 ) -> tuple[Tensor, Tensor]:
     """Give a `SurvivalNetwork`'s `hazard_weights` and `hazard_baseline`.
 
-    `blocks` holds the sizes of the groups of features. Each row of `folds` marks the rows that one
+    `blocks` describes the groups of features. Each row of `folds` marks the rows that one
     fold holds out to judge priors, and each row of `held_out` those that one member does not see.
     """
     components = _principal_components(features, blocks)
@@ -76,21 +79,31 @@ def fit_linear_path(
     return torch.stack(weights, 2)[members].float(), torch.stack(baselines, 2)[members].float()
 
 
-def _principal_components(features: Tensor, blocks: Sequence[int]) -> _Components:
-    projections, shares, level_shares = [], [], []
-    for block in features.double().split(list(blocks), dim=1):
-        directions, variance = map(torch.from_numpy, _directions(block.numpy()))
+def _principal_components(features: Tensor, blocks: Sequence[Block]) -> _Components:
+    projections, shares, level_shares, measures = [], [], [], []
+    parts = features.double().split([block.size for block in blocks], dim=1)
+    for block, part in zip(blocks, parts, strict=True):
+        if block.beliefs is None:
+            directions, variance = map(torch.from_numpy, _directions(part.numpy()))
+            weight = level = variance
+            if len(variance):
+                level = variance.clamp(max=variance[: _LEADING_COMPONENTS + 1][-1])
+        else:
+            varies = part.var(0) > _FAINTEST
+            directions = torch.eye(block.size, dtype=part.dtype)[:, varies]
+            variance = part.var(0)[varies]
+            weight = level = block.beliefs.double()[varies]
+            first = sum(map(len, shares))
+            measures.append(slice(first, first + len(variance)))
         projections.append(directions * variance.rsqrt())
-        shares.append(variance / variance.sum())
-        level = variance
-        if len(variance):
-            level = variance.clamp(max=variance[: _LEADING_COMPONENTS + 1][-1])
+        shares.append(weight / weight.sum())
         level_shares.append(level / level.sum())
     return _Components(
         features.double().mean(0),
         torch.block_diag(*projections),
         torch.cat(shares),
         torch.cat(level_shares),
+        measures,
     )
 
 
@@ -111,7 +124,12 @@ def _prior_shares(regression: HazardRegression, components: _Components, counted
     is for one in a few components, however faint: it follows their scores on the counted rows.
     """
     spread = components.shares.expand(len(counted), -1)
-    focused = components.level_shares * (regression.squared_scores(counted) + _LEAST_SCORE)
+    scores = regression.squared_scores(counted) + _LEAST_SCORE
+    focused = components.level_shares * scores
+    for block in components.measures:
+        # Neighbouring regions score alike, so it takes the square to single out the best.
+        sharper = focused[:, block] * scores[:, block]
+        focused[:, block] = sharper * (focused[:, block].sum(1) / sharper.sum(1))[:, None]
     shares = torch.stack([spread, focused])
     return shares / shares.sum(2, keepdim=True)
 

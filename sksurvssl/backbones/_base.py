@@ -10,16 +10,17 @@ from torch import nn
 
 from sksurvssl._training import identify, identify_module, seeded
 from sksurvssl.backbones._factory import Factory, call_factory
-from sksurvssl.io import Inputs, Scan
+from sksurvssl.io import Inputs
 from sksurvssl.nn import Encoder, TableViews, Views
 from sksurvssl.preprocessing import (
+    Column,
     Dataset,
-    ImageGrid,
     Intensity,
     Modality,
     Recipe,
     Schema,
     Shape,
+    columns_of,
 )
 
 _CHUNK_VALUES = 16 * 96**3  # inputs whose activations take about 2 GB in the largest backbone
@@ -90,11 +91,11 @@ class Backbone:
         return [m.shape for m in schema.modalities] or [(len(schema.covariates.names),)]
 
     def fit_modality(
-        self, name: str, scans: list[Scan], intensity: Intensity, voxel_size: float | None
+        self, column: Column, intensity: Intensity, voxel_size: float | None
     ) -> Modality:
         """Learn how one column of scans reaches the network."""
         assert self.recipe is not None
-        return self.recipe.fit(name, scans, intensity, voxel_size)
+        return self.recipe.fit(column, intensity, voxel_size)
 
     def initialise(self, encoder: Encoder, data: Dataset) -> None:
         """Set weights from the training rows, before any training."""
@@ -118,15 +119,15 @@ class Backbone:
             ) from error
 
     def fit_schema(self, inputs: Inputs, intensity: Intensity, voxel_size: float | None) -> Schema:
-        """Learn how inputs reach the networks, which checks every scan and value."""
+        """Learn how inputs reach the networks."""
         fit_modality = partial(self.fit_modality, intensity=intensity, voxel_size=voxel_size)
-        return Schema.fit(inputs, fit_modality)
+        return Schema.fit(inputs, fit_modality, intensity)
 
     def check_scans(self, inputs: Inputs, intensity: Intensity, voxel_size: float | None) -> None:
-        """Read every scan, but learn nothing."""
-        for scans in inputs.scans.values():
+        """Refuse scans that cannot be used, but learn nothing."""
+        for column in columns_of(inputs, intensity):
             assert self.recipe is not None
-            ImageGrid.fit(scans, self.recipe.grid, intensity, voxel_size)
+            self.recipe.check(column, intensity, voxel_size)
 
     def build(self, shapes: list[Shape]) -> Encoder:
         """Make an untrained network for each shape."""

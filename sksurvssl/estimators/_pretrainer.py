@@ -213,7 +213,7 @@ class TESSLPretrainer(TransformerMixin, ScanEstimator):
         self.backbone_ = choose_backbone(self.backbone, scans=bool(task.inputs.scans))
         context = self._start(task)
         self.schema_ = self.backbone_.fit_schema(task.inputs, self.intensity, self.voxel_size)
-        data = Dataset(self.schema_, task.inputs)
+        data = Dataset(self.schema_, task.inputs).screened()
         self.record_ = TrainingRecord.of(task.subjects, data.fingerprints, ~np.isnan(outcome.time))
         with seeded(context.seed):
             self.module_ = self.backbone_.build_for(data)

@@ -4,15 +4,18 @@
 """
 
 from sksurvssl.io._cache import cached, clear_cache
+from sksurvssl.io._headers import MNI, Space
 from sksurvssl.io._inputs import Inputs, read_inputs
 from sksurvssl.io._scans import MAX_VOXELS, SUFFIXES, Scan, Volume, is_scan, open_scan
 from sksurvssl.io._threads import in_threads
 
 __all__ = [
     "MAX_VOXELS",
+    "MNI",
     "SUFFIXES",
     "Inputs",
     "Scan",
+    "Space",
     "Volume",
     "cached",
     "clear_cache",

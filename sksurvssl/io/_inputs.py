@@ -1,5 +1,6 @@
 """Sorting any accepted `X` into scans and covariates, without reading a voxel."""
 
+import warnings
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
-from sksurvssl._validation import SUBJECT, Data, Floats, Indices
+from sksurvssl._validation import SUBJECT, Data, Floats, Indices, list_some
 from sksurvssl.io._scans import Memo, Scan, is_scan, open_scan
 
 
@@ -91,7 +92,10 @@ def _holds_scans(values: Iterable[object]) -> bool:
 
 def _open_all(sources: Collection[object], column: str) -> list[Scan]:
     memo = Memo(len(sources))
-    scans = (open_scan(source, f"row {row}{column}") for row, source in enumerate(sources))
+    scans = [open_scan(source, f"row {row}{column}") for row, source in enumerate(sources)]
+    if doubts := [f"{scan.name} {scan.doubt}." for scan in scans if scan.doubt]:
+        advice = "Left and right may be swapped; convert such scans again from their DICOM files."
+        warnings.warn(f"{list_some(doubts)}\n{advice}", stacklevel=2)
     return [replace(scan, memo=memo) for scan in scans]
 
 

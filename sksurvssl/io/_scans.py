@@ -2,9 +2,11 @@
 
 import math
 import os
+import re
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ from nibabel.spatialimages import SpatialImage
 from numpy.typing import NDArray
 
 from sksurvssl.io._cache import cached
+from sksurvssl.io._headers import Space, doubt_about
 
 Volume = NDArray[np.float32]
 
@@ -24,6 +27,9 @@ Volume = NDArray[np.float32]
 MAX_VOXELS = 2**28
 SUFFIXES = (".nii", ".nii.gz", ".img", ".img.gz", ".hdr", ".hdr.gz", ".mgz", ".mgh")
 _RESIDENT_VALUES = 2**24  # a result this small, over all scans of a column, stays in memory
+_RECENT_RESULTS = 8  # of the larger ones, so that each thread finds the one it has just made
+
+Key = tuple[str, str]
 
 
 @dataclass
@@ -31,11 +37,23 @@ class Memo:
     """What has been computed from the scans of one column, for as long as `X` is in use."""
 
     n_scans: int
-    results: dict[tuple[str, str], Volume] = field(default_factory=dict)
+    results: dict[Key, Volume] = field(default_factory=dict)
+    recent: deque[tuple[Key, Volume]] = field(default_factory=lambda: deque(maxlen=_RECENT_RESULTS))
 
     def has_room(self, size: int) -> bool:
         """Tell whether a result with this many values is kept for every scan."""
         return self.n_scans * size <= _RESIDENT_VALUES
+
+    def find(self, key: Key) -> Volume | None:
+        """Give a result, if it is still here."""
+        return self.results[key] if key in self.results else dict(self.recent.copy()).get(key)
+
+    def keep(self, key: Key, result: Volume) -> None:
+        """Hold a result for good if there is room, and else for a moment."""
+        if self.has_room(result.size):
+            self.results[key] = result
+        elif result.size <= _RESIDENT_VALUES:
+            self.recent.append((key, result))
 
 
 @dataclass(frozen=True)
@@ -55,7 +73,12 @@ class Scan:
     """None for a bare array."""
     version: str | None
     """Changes whenever the file does; None for a scan held in memory."""
+    space: Space = field(default_factory=Space)
+    doubt: str | None = None
+    """Why its orientation cannot be trusted."""
     memo: Memo | None = None
+    anatomy: "Scan | None" = None
+    """The T1 scan of the same row, if this one is aligned through it."""
 
     @cached_property
     def identity(self) -> str:
@@ -64,6 +87,11 @@ class Scan:
             return self.version
         content = np.ascontiguousarray(self.voxels), self.affine, self.voxel_size
         return joblib.hash(content, hash_name="sha1")
+
+    @property
+    def label(self) -> str:
+        """Give its path, or else its row."""
+        return re.sub(r"^The (scan|volume) (in )?", "", self.name)
 
     def remembers(self, recipe: str) -> bool:
         """Tell whether `derive` would find the result in memory."""
@@ -75,15 +103,19 @@ class Scan:
         Only a `costly` result is worth a place in the cache on disk.
         """
         key = self.name, recipe
-        if self.memo and key in self.memo.results:
-            return self.memo.results[key]
-        result = cached(recipe + self.identity, compute) if costly else compute()
-        if self.memo and self.memo.has_room(result.size):
-            self.memo.results[key] = result
+        if self.memo and (found := self.memo.find(key)) is not None:
+            return found
+        if costly:
+            partner = self.anatomy.identity if self.anatomy else ""
+            result = cached(recipe + self.identity + partner, compute)
+        else:
+            result = compute()
+        if self.memo:
+            self.memo.keep(key, result)
         return result
 
-    def read(self) -> Volume:
-        """Decode the voxels into RAS order, with a NaN background as 0."""
+    def read(self, *, blank: bool = False) -> Volume:
+        """Decode the voxels into RAS order, with NaN as 0. `blank` allows them all to be equal."""
         with _reading(self.name):
             # `get_fdata` would leave a float64 copy on the caller's image.
             volume = np.asarray(self.voxels, dtype=np.float32)
@@ -94,7 +126,7 @@ class Scan:
             low, high = volume.min(), volume.max()
         if np.isinf([low, high]).any():
             raise ValueError(f"{self.name} has infinite voxels.")
-        if low == high:
+        if low == high and not blank:
             raise ValueError(f"{self.name} is blank: every voxel is {low:g} or NaN.")
         return orientations.apply_orientation(volume, self.orientation)
 
@@ -105,7 +137,7 @@ class Scan:
     def to_image(self, volume: Volume) -> nib.Nifti1Image:
         """Put a volume in RAS order back into this scan's own space."""
         back = orientations.ornt_transform(orientations.axcodes2ornt("RAS"), self.orientation)
-        return nib.Nifti1Image(orientations.apply_orientation(volume, back), self.affine)
+        return self.space.image(orientations.apply_orientation(volume, back), self.affine)
 
 
 def is_scan(value: object) -> bool:
@@ -157,7 +189,9 @@ def _open_image(image: SpatialImage, name: str, version: str | None) -> Scan:
         name = f"{name} ({file})"
         if Path(file).is_file():
             version = _version(Path(file).absolute()) + repr(affine.tolist())
-    return _describe(image.dataobj, affine, name, version)
+    space = Space.of(image)
+    scan = _describe(image.dataobj, space.in_millimetres(affine), name, version)
+    return replace(scan, space=space, doubt=doubt_about(image))
 
 
 def _describe(voxels: Any, affine: NDArray[Any] | None, name: str, version: str | None) -> Scan:

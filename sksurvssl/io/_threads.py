@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 import torch
@@ -22,7 +23,7 @@ def in_threads(
     waiting: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(ahead) as readers:
         for item in items:
-            waiting.append(readers.submit(load, item))
+            waiting.append(readers.submit(copy_context().run, load, item))
             if len(waiting) > ahead:
                 yield waiting.popleft().result()
         while waiting:

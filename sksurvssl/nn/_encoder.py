@@ -3,10 +3,12 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
+
+from sksurvssl.nn._regions import WithRegions
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -36,6 +38,14 @@ class Batch:
         return Batch(volumes, self.present[rows], self.covariates[rows])
 
 
+class Block(NamedTuple):
+    """Adjacent features of one kind."""
+
+    size: int
+    beliefs: Tensor | None = None
+    """If each feature is a measure of its own: how likely it is to matter."""
+
+
 class Encoder(nn.Module):
     """Joins the features of one network for each modality, or of one for a table.
 
@@ -50,6 +60,17 @@ class Encoder(nn.Module):
         self.backbones = nn.ModuleList(backbones)
         self.shapes = [tuple(shape) for shape in shapes]
         self.sizes = list(sizes)
+
+    def blocks(self) -> list[Block]:
+        """Describe the features, in their order."""
+        blocks = []
+        for network, size in zip(self.backbones, self.sizes, strict=True):
+            if isinstance(network, WithRegions):
+                beliefs = network.regions.beliefs.cpu()
+                blocks += [Block(size - len(beliefs)), Block(len(beliefs), beliefs)]
+            else:
+                blocks.append(Block(size))
+        return blocks
 
     def forward(self, batch: Batch) -> Tensor:
         """Encode the volumes, or the covariates if they are alone. An absent scan gives zeros."""

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from sksurvssl import estimators, preprocessing
 from sksurvssl._leakage import TrainingRecord
+from sksurvssl.io import Space
 
-FORMAT = 3
+FORMAT = 4
 
 
 class Layout(NamedTuple):
@@ -32,7 +33,18 @@ RECORDS = {
     "grid": _record(
         preprocessing.ImageGrid,
         *("shape", "voxel_size", "source_shape", "source_voxel_size", "level", "level_rule"),
+        *("background", "framing"),
     ),
+    "background_rule": _record(
+        preprocessing.BackgroundRule, "least_fill", "floor", "widest_gap", "tolerance", "max_voxels"
+    ),
+    "framing": _record(
+        preprocessing.Framing,
+        *("anchor", "scan_affine", "affine", "space", "content_centre", "reference"),
+        *("doubtful_fit", "failed_fit", "least_coverage", "preference"),
+    ),
+    "space": _record(Space, "code", "unit"),
+    # HEADS
     "level_rule": _record(preprocessing.LevelRule, "max_voxels", "n_rounds"),
     "scaling": _record(preprocessing.Scaling, "mean", "weight"),
     "stages": _record(preprocessing.StagePipeline, "stages"),
@@ -53,7 +65,7 @@ RECORDS = {
     "plain_scan": _record(preprocessing.PlainScan),
     "training_record": _record(TrainingRecord, "subjects", "fingerprints"),
     "voxel_features": _record(
-        estimators.VoxelFeatures, "mask", "affine", "mean", "scale", "gain", "threshold"
+        estimators.VoxelFeatures, "mask", "affine", "space", "mean", "scale", "gain", "threshold"
     ),
     "learners": _record(estimators.Group, "blocks", "learners"),
     "pooling": _record(estimators.Pooling, "coef", "intercept"),

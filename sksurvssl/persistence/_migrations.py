@@ -16,7 +16,7 @@ Document = dict[str, Any]
 
 def migrate(model: Document, written_in: int) -> Document:
     """Bring an estimator's document up to date, one format at a time."""
-    for step in (_from_1_to_2, _from_2_to_3)[written_in - 1 :]:
+    for step in (_from_1_to_2, _from_2_to_3, _from_3_to_4)[written_in - 1 :]:
         model = step(model)
     return model
 
@@ -231,3 +231,20 @@ def _head(weights: dict[str, Tensor], n_causes: int) -> Document:
 
 def _under(weights: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
     return {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
+
+
+def _from_3_to_4(value: Any) -> Any:
+    """Keep centring scans in their arrays, as the model learned them."""
+    if isinstance(value, list | tuple):
+        return type(value)(map(_from_3_to_4, value))
+    if not isinstance(value, dict):
+        return value
+    document = {key: _from_3_to_4(item) for key, item in value.items()}
+    match document:
+        case {"tag": "grid"}:
+            document |= {"background": None, "framing": None}
+        case {"tag": "voxel_features"}:
+            document["space"] = {"tag": "space", "code": "aligned", "unit": "mm"}
+        case {"tag": "backbone", "kind": "compact_cnn"}:
+            document["settings"]["items"]["n_regions"] = 0
+    return document

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -17,8 +17,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from sksurvssl._validation import SUBJECT, Data
 from sksurvssl.io import Inputs, read_inputs
 from sksurvssl.preprocessing._dataset import Dataset
-from sksurvssl.preprocessing._grid import Intensity
+from sksurvssl.preprocessing._outline import Intensity
 from sksurvssl.preprocessing._schema import Schema
+from sksurvssl.preprocessing._workers import working_with
 
 
 class SchemaEstimator(BaseEstimator):
@@ -40,9 +41,13 @@ class SchemaEstimator(BaseEstimator):
         fresh = copy.copy(self)
         for name in [name for name in vars(fresh) if name.endswith("_")]:
             delattr(fresh, name)
-        with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+        with torch.inference_mode(False), torch.autocast("cpu", enabled=False), self._working():
             yield fresh
         self.__dict__ = fresh.__dict__
+
+    def _working(self) -> AbstractContextManager[None]:
+        """Say where, and how visibly, scans are aligned."""
+        return working_with(getattr(self, "device", "auto"), getattr(self, "verbose", 0))
 
     def _check_parameters(self) -> None:
         self._validate_params()
@@ -62,7 +67,8 @@ class SchemaEstimator(BaseEstimator):
             return X
         inputs = X.inputs if isinstance(X, Dataset) else read_inputs(X)
         self._check_columns(inputs, reset=False)
-        return Dataset(self.schema_, inputs)
+        with self._working():
+            return Dataset(self.schema_, inputs).screened()
 
     def _fit_transform(self, X: Data, *arguments: object) -> NDArray[np.float32] | pd.DataFrame:
         """Run a transformer's `fit` and `transform` on one reading of `X`."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Self
 
 import joblib
 import numpy as np
@@ -10,8 +11,10 @@ from numpy.typing import NDArray
 
 from sksurvssl._validation import Floats, Indices
 from sksurvssl.io import Inputs, Scan, Volume, in_threads
+from sksurvssl.preprocessing._findings import Finding, refuse_failures, warn_of_doubts
 from sksurvssl.preprocessing._modality import Modality
 from sksurvssl.preprocessing._schema import Schema
+from sksurvssl.preprocessing._workers import for_each_scan
 
 
 class VolumeStack:
@@ -40,9 +43,20 @@ class VolumeStack:
             self.modality.scaling.apply(volumes)
         return volumes
 
+    def inspect(self) -> list[Finding]:
+        """Check every scan, which for heads is when they are aligned."""
+
+        def inspect(scan: Scan) -> Finding:
+            finding = self.modality.grid.inspect(scan)
+            if finding.flag != "failed" and self.resident:
+                self._measure(scan)  # while what it needs is at hand
+            return finding
+
+        return for_each_scan(inspect, self.scans, f"Preparing {self.modality.name}")
+
     def _measure(self, scan: Scan) -> Volume:
         # A plain scan is only a crop of the decoded one, which has its own place in the cache.
-        costly = self.modality.morphometry is not None
+        costly = self.modality.morphometry is not None or self.modality.in_mni
         return scan.derive(self.recipe, lambda: self.modality.measure(scan).ravel(), costly=costly)
 
 
@@ -60,6 +74,14 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.covariates)
+
+    def screened(self) -> Self:
+        """Refuse scans that cannot be used, and warn of those that need a look."""
+        for stack in self.volumes:
+            findings = stack.inspect()
+            refuse_failures(stack.scans, findings)
+            warn_of_doubts(stack.scans, findings)
+        return self
 
     @cached_property
     def fingerprints(self) -> Floats:

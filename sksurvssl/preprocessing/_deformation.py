@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from sksurvssl.preprocessing._grid import Shape
+from sksurvssl.preprocessing._resampling import Shape
 
 
 class Deformation(NamedTuple):

@@ -1,29 +1,42 @@
-"""The grid and intensity scale that one modality's scans share."""
+"""The grid and intensity scale of a modality that is not aligned to the MNI template."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
+from torch import Tensor
 
-from sksurvssl.io import MAX_VOXELS, Scan, Volume, in_threads
+from sksurvssl.io import MAX_VOXELS, Scan, Space, Volume
+from sksurvssl.preprocessing._background import BackgroundRule
+from sksurvssl.preprocessing._findings import Finding
+from sksurvssl.preprocessing._framing import ANCHORS, Framing, Placed, centred, cover
 from sksurvssl.preprocessing._intensity import LevelRule
+from sksurvssl.preprocessing._outline import (
+    SAMPLED_SCANS,
+    Intensity,
+    Outline,
+    kept_level,
+    outlines,
+    read_once,
+    spread_evenly,
+)
+from sksurvssl.preprocessing._resampling import (
+    Matrix,
+    Shape,
+    between,
+    indices,
+    resample,
+    shifted,
+    transform,
+)
 
-Intensity = Literal["auto", "gain", "keep"]
-Shape = tuple[int, ...]
-
-# Uptake ratios and tissue probabilities stay below this level, and within this factor of
-# each other. Scanner units are far larger, or vary more.
-_QUANTITATIVE_LEVEL = 10.0
-_QUANTITATIVE_RANGE = 3.0
-# A scan that differs from the training scans by more than these factors is refused.
-_FIELD_OF_VIEW_RANGE = 4.0
-_KEPT_LEVEL_RANGE = 20.0
+_FIELD_OF_VIEW_RANGE = 4.0  # a scan that is so many times larger or smaller is refused
 _WIDEST_EXTENT = 1.5  # of the median, so that one oversized scan does not set the grid
 _FEWEST_VOXELS = 18**3  # a scan is not averaged down to fewer
+_LEAST_GAIN = 0.005  # in correlation, for a later anchor to replace an earlier one
 
 
 class GridRule(NamedTuple):
@@ -40,156 +53,199 @@ class GridRule(NamedTuple):
 
 @dataclass
 class ImageGrid:
-    """A RAS grid on which scans are centred, and their intensity scale."""
+    """A RAS grid on which scans are placed, and their intensity scale."""
 
     shape: Shape
     voxel_size: tuple[float, ...]
     source_shape: Shape
-    """The median shape of the training scans."""
+    """The shape of a typical training scan."""
     source_voxel_size: tuple[float, ...] | None
     """Their median voxel size; None if they were bare arrays, whose voxels count as 1 mm."""
     level: float | None
     """Divides every scan; None divides each by its own level, which removes scanner gain."""
     level_rule: LevelRule
+    background: BackgroundRule | None
+    """None leaves a scan's zero where it is."""
+    framing: Framing | None
+    """None centres every array."""
 
     @classmethod
     def fit(
         cls, scans: Sequence[Scan], rule: GridRule, intensity: Intensity, voxel_size: float | None
     ) -> "ImageGrid":
-        """Learn the grid from headers and the scale from voxels, which checks every scan."""
+        """Learn the grid, the scale, and the way to place scans that makes them most alike."""
+        sample = spread_evenly(scans, SAMPLED_SCANS)
+        summaries = outlines(sample)
+        level = kept_level(summaries, intensity)
+        uniform = all(
+            scan.shape == scans[0].shape and np.allclose(scan.ras_affine(), scans[0].ras_affine())
+            for scan in scans
+        )
+        candidates = []
+        for anchor in ANCHORS[:1] if uniform else ANCHORS:
+            by_content = anchor == "content"
+            shapes = [s.shape for s in (outlines(scans) if by_content else scans)]
+            grid = cls._around(scans, np.array(shapes), rule, voxel_size, level)
+            placed = [
+                Placed(scan, outline, grid._steps(scan), grid.shape)
+                for scan, outline in zip(sample, summaries, strict=True)
+            ]
+            by_size = sorted(placed, key=lambda one: np.prod(one.scan.shape / one.steps))
+            typical = by_size[len(by_size) // 2]
+            grid.framing, likeness = Framing.fit(placed, typical, anchor)
+            candidates.append((likeness - _LEAST_GAIN * len(candidates), grid))
+        return max(candidates, key=lambda candidate: candidate[0])[1]
+
+    @classmethod
+    def _around(
+        cls,
+        scans: Sequence[Scan],
+        shapes: NDArray[np.int_],
+        rule: GridRule,
+        voxel_size: float | None,
+        level: float | None,
+    ) -> "ImageGrid":
+        """Make the grid that holds parts of the scans of these shapes."""
         known = [scan.voxel_size for scan in scans if scan.voxel_size]
         native = np.quantile(known or [(1.0,) * 3], 0.5, axis=0, method="lower")
-        extents = np.array([np.multiply(s.shape, s.voxel_size or native) for s in scans])
+        extents = shapes * [scan.voxel_size or native for scan in scans]
         extent = np.median(extents, axis=0)
         rule = rule if known else rule._replace(finest=0.0)  # an array has no millimetres
-        size = np.full(3, voxel_size) if voxel_size else _voxel_size(native, extent, rule)
-        shape = _cover(
-            np.minimum(extents.max(axis=0), _WIDEST_EXTENT * extent) / native, size / native
-        )
+        size = np.full(3, voxel_size) if voxel_size else voxel_size_for(native, extent, rule)
+        widest = np.minimum(extents.max(axis=0), _WIDEST_EXTENT * extent)
+        shape = cover(widest / native, size / native)
         shape = np.minimum(np.maximum(shape, rule.smallest), rule.largest or np.inf)
-        if shape.prod() > MAX_VOXELS:
-            raise ValueError(f"voxel_size={voxel_size} gives a grid past {MAX_VOXELS:,} voxels.")
-        grid = cls(
+        check_voxel_count(shape, voxel_size)
+        return cls(
             shape=tuple(shape.astype(int).tolist()),
             voxel_size=tuple(size.tolist()),
             source_shape=tuple(np.rint(extent / native).astype(int).tolist()),
             source_voxel_size=tuple(native.tolist()) if known else None,
-            level=None,
+            level=level,
             level_rule=LevelRule(),
+            background=BackgroundRule(),
+            framing=None,
         )
-        levels = list(in_threads(lambda scan: grid._resampled(scan)[1], scans))
-        low, median, high = np.quantile(levels, [0.1, 0.5, 0.9])
-        quantitative = median < _QUANTITATIVE_LEVEL and high < _QUANTITATIVE_RANGE * low
-        if intensity == "keep" or (intensity == "auto" and quantitative):
-            grid.level = float(median)
-        return grid
 
     def load(self, scan: Scan) -> Volume:
         """Read a scan onto the grid, with bright tissue near 1 and the background at 0."""
-        volume, level = self._resampled(scan)
-        if self.level and not 1 / _KEPT_LEVEL_RANGE < level / self.level < _KEPT_LEVEL_RANGE:
-            raise ValueError(
-                f"{scan.name} has a level of {level:.3g}, but this modality keeps its level, "
-                f"typically {self.level:.3g}. Bring it to the same units, or use intensity='gain'."
-            )
-        return recentre(volume, self.shape) / np.float32(self.level or level)
+        matrix = self._place(scan)
 
-    def unload(self, volume: Volume, scan: Scan) -> Volume:
-        """Bring a map from the grid back to the voxels of `scan`, in RAS order."""
-        shape, steps = self.sampling(scan)
-        return resize(recentre(volume, shape), scan.shape, 1 / steps)
+        def decode() -> Volume:
+            volume = read_once(scan)
+            corner = np.zeros(3)
+            if self.background:
+                volume, box = self.background.clean(volume, shift=self.level is None)
+                corner = np.array([part.start for part in box])
+            values = resample(volume, shifted(-corner) @ matrix, self.shape)
+            return np.append(values, np.float32(self.level_rule.measure(volume)))
 
-    def affine(self, scan: Scan) -> NDArray[np.float64]:
+        # Folds differ in their level, but mostly agree on the rest.
+        recipe = matrix.tolist(), self.shape, self.level is None, self.level_rule, self.background
+        costly = scan.version is not None or self.shape != scan.shape
+        entry = scan.derive(repr(recipe), decode, costly=costly)
+        if self.level:
+            outline = self._outline(scan)
+            # A model that was fitted without a background rule may have kept z-scores.
+            outline = outline if self.background else outline._replace(standardised=False)
+            outline.check_units(scan.name, self.level)
+        return entry[:-1].reshape(self.shape) / np.float32(self.level or entry[-1])
+
+    def stretch(self, scan: Scan) -> None:
+        """Give no Jacobian, since placing a scan does not deform it."""
+
+    def inspect(self, scan: Scan) -> Finding:
+        """Compare a scan with the training scans."""
+        if self.framing is None:
+            return Finding(math.nan, math.nan)
+        placed = self._placed(scan)
+        return self.framing.inspect(placed, self._place(scan))
+
+    def probe(self) -> "ImageGrid":
+        """Give the grid on which scans are fingerprinted."""
+        return replace(self)
+
+    def unload(self, amounts: Volume, scan: Scan) -> Volume:
+        """Spread amounts on the grid over the voxels of `scan`, in RAS order."""
+        back = np.linalg.inv(self._place(scan))
+        return resample(amounts, back, scan.shape) * np.float32(np.linalg.det(back))
+
+    def affine(self, scan: Scan) -> Matrix:
         """Place the grid in the world as it lies on `scan`."""
-        shape, steps = self.sampling(scan)
-        corner = _offset(np.array(shape), np.array(self.shape)) - np.subtract(shape, 1) / 2
-        to_scan = np.diag([*steps, 1.0])
-        to_scan[:3, 3] = corner * steps + np.subtract(scan.shape, 1) / 2
-        return scan.ras_affine() @ to_scan
+        return scan.ras_affine() @ self._place(scan)
+
+    def space(self, scan: Scan) -> Space:
+        """Name that world."""
+        return scan.space
+
+    def common_space(self) -> tuple[Matrix, Space]:
+        """Give the one affine and space in which every scan's results are shown."""
+        assert self.framing is not None
+        return self.framing.affine, self.framing.space
+
+    def points(self, scan: Scan) -> Tensor:
+        """Give the place of each voxel in the world of `scan`."""
+        return transform(self.affine(scan), indices(self.shape))
 
     def coverage(self, scans: Sequence[Scan]) -> Volume:
         """Give, for each voxel, the share of the scans whose field of view includes it."""
-        views = (np.ones(self.sampling(scan)[0], np.float32) for scan in scans)
-        return np.mean([recentre(view, self.shape) for view in views], axis=0)
+        total = np.zeros(self.shape, np.float32)
+        for scan in scans:
+            view = self._outline(scan)
+            if self.framing and self.framing.anchor == "content":
+                to_view = between(shifted(view.corner), self._place(scan))
+                total += resample(np.ones(view.shape, np.float32), to_view, self.shape)
+            else:
+                total += resample(np.ones(scan.shape, np.float32), self._place(scan), self.shape)
+        return total / len(scans)
 
-    def _resampled(self, scan: Scan) -> tuple[Volume, float]:
-        # The cache holds the scan before cropping and scaling, which differ between folds.
-        shape, steps = self.sampling(scan)
+    def _outline(self, scan: Scan) -> Outline:
+        return Outline.of(scan, self.background or BackgroundRule(), self.level_rule)
 
-        def decode() -> Volume:
-            volume = scan.read()
-            return np.append(
-                resize(volume, shape, steps), np.float32(self.level_rule.measure(volume))
-            )
+    def _placed(self, scan: Scan) -> Placed:
+        return Placed(scan, self._outline(scan), self._steps(scan), self.shape)
 
-        costly = scan.version is not None or shape != scan.shape
-        entry = scan.derive(f"{steps}{self.level_rule}", decode, costly=costly)
-        return entry[:-1].reshape(shape), float(entry[-1])
+    def _place(self, scan: Scan) -> Matrix:
+        """Map the grid's indices to the scan's."""
+        if self.framing is None:
+            self._check_extent(scan, np.array(scan.shape))
+            return centred(scan.shape, self._steps(scan), self.shape)
+        placed = self._placed(scan)
+        self._check_extent(scan, placed.outline.shape)
+        return self.framing.place(placed, self.source_shape)
 
-    def sampling(self, scan: Scan) -> tuple[Shape, NDArray[np.float64]]:
-        """Give the scan's shape at the grid's voxel size, and the ratio of the voxel sizes."""
-        native = self.source_voxel_size or (1.0,) * 3
+    def _steps(self, scan: Scan) -> Matrix:
+        """Give the grid's voxel size in the scan's voxels."""
         own = self.source_voxel_size and scan.voxel_size
-        extent = np.multiply(scan.shape, own or native)
-        usual = np.multiply(self.source_shape, native)
-        if np.abs(np.log(extent / usual)).max() > math.log(_FIELD_OF_VIEW_RANGE):
+        return np.divide(self.voxel_size, own or self.source_voxel_size or 1).round(4)
+
+    def _check_extent(self, scan: Scan, content: NDArray[np.int_]) -> None:
+        """Refuse a scan whose content is far too large, or whose whole array is far too small."""
+        size = self.voxel_size / self._steps(scan).clip(min=1e-9)
+        usual = np.multiply(self.source_shape, self.source_voxel_size or 1)
+        too_large = content * size > _FIELD_OF_VIEW_RANGE * usual
+        too_small = scan.shape * size < usual / _FIELD_OF_VIEW_RANGE
+        if (too_large | too_small).any():
+            extent = np.multiply(scan.shape, scan.voxel_size or size)
             raise ValueError(
                 f"{scan.name} covers {extent.round(1).tolist()} mm, but the training scans cover "
                 f"about {usual.round(1).tolist()} mm. Check its voxel size and what it shows."
             )
-        if not own and self.source_voxel_size and scan.shape != self.source_shape:
+        if self.source_voxel_size and not scan.voxel_size and scan.shape != self.source_shape:
             raise ValueError(
                 f"{scan.name} has no voxel size, and another shape than the training scans' "
                 f"{self.source_shape}. Pass it as a nibabel image."
             )
-        steps = np.divide(self.voxel_size, own or native).round(4)
-        return tuple(_cover(np.array(scan.shape), steps).tolist()), steps
 
 
-def resize(volume: Volume, shape: Shape, steps: ArrayLike) -> Volume:
-    """Resample about the centre, to voxels `steps` times as wide, averaging where they grow.
-
-    nibabel's `resample_from_to` samples points instead, which aliases.
-    """
-    if volume.shape == shape and np.all(np.equal(steps, 1)):
-        return volume
-    resized = torch.from_numpy(np.array(volume, order="C"))
-    for size, step in zip(shape, np.broadcast_to(steps, 3).tolist(), strict=True):
-        # A new voxel's weight on an old one is their overlap; a smaller voxel interpolates.
-        new, old = (torch.arange(n) - (n - 1) / 2 for n in (size, len(resized)))
-        width = max(step, 1)
-        weights = ((width + 1) / 2 - (new[:, None] * step - old).abs()).clamp(0, 1) / width
-        resized = torch.tensordot(resized, weights, dims=([0], [1]))
-    return resized.numpy()
+def check_voxel_count(shape: Sequence[float] | Matrix, voxel_size: float | None) -> None:
+    """Refuse a `voxel_size` that makes a grid too large."""
+    if math.prod(shape) > MAX_VOXELS:
+        raise ValueError(f"voxel_size={voxel_size} gives a grid past {MAX_VOXELS:,} voxels.")
 
 
-def recentre(volume: Volume, shape: Shape) -> Volume:
-    """Crop or pad with zeros, about the centre."""
-    if volume.shape == shape:
-        return volume
-    offset = _offset(np.array(volume.shape), np.array(shape))
-    common = np.minimum(volume.shape, shape)
-    source, target = (
-        tuple(map(slice, start, start + common)) for start in (offset.clip(0), (-offset).clip(0))
-    )
-    placed = np.zeros(shape, dtype=np.float32)
-    placed[target] = volume[source]
-    return placed
-
-
-def _cover(shape: NDArray[Any], steps: NDArray[np.float64]) -> NDArray[np.int_]:
-    # Resampled axes get an even length, so that any two of them share a centre exactly.
-    return np.where(steps == 1, np.rint(shape), 2 * np.ceil(shape / steps / 2 - 1e-3)).astype(int)
-
-
-def _offset(old: NDArray[np.int_], new: NDArray[np.int_]) -> NDArray[np.int_]:
-    # Rounding towards zero makes the way back the exact inverse.
-    return np.trunc((old - new) / 2).astype(int)
-
-
-def _voxel_size(
-    native: NDArray[np.float64], extent: NDArray[np.float64], rule: GridRule
-) -> NDArray[np.float64]:
+def voxel_size_for(native: Matrix, extent: Matrix, rule: GridRule) -> Matrix:
+    """Choose a grid's voxel size, from that of the scans and the lengths to cover."""
     # Sizes come from a fixed ladder, so that folds agree and share their decoded scans.
     size = np.maximum(native, rule.finest)
     if np.prod(extent / size) < _FEWEST_VOXELS or (extent / size).min() < rule.smallest:

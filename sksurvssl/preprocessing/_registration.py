@@ -13,6 +13,7 @@ from torch import Tensor
 from sksurvssl.io import Volume, cached, in_threads
 from sksurvssl.preprocessing._deformation import Deformation, RegistrationMethod
 from sksurvssl.preprocessing._intensity import LevelRule
+from sksurvssl.preprocessing._resampling import index_to_places, transform
 from sksurvssl.preprocessing._stages import Maps, Sample, Stage
 
 _FIRST_ROUND_STEP = 4  # the first round only sharpens the template, so it takes every fourth scan
@@ -52,6 +53,11 @@ class Registration(Stage):
         """Apply the transpose of the warp, which keeps the total."""
         _, transpose = torch.func.vjp(self._register(maps).apply, values[None])[:2]
         return transpose(values[None])[0][0]
+
+    def locate(self, maps: Maps) -> Tensor:
+        """Give the index in `maps` of each voxel of the template, in shape (3, x, y, z)."""
+        places = self._register(maps).places[0].movedim(-1, 0).flip(0)
+        return transform(np.linalg.inv(index_to_places(self.template.shape)), places)
 
     def __getstate__(self) -> dict[str, object]:
         # The solver is large, and follows from the fields.

@@ -1,14 +1,16 @@
 """What a fitted model knows of its inputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self, cast
 
 import joblib
 
 from sksurvssl.io import Inputs, Scan
 from sksurvssl.preprocessing._covariates import CovariateCoder
-from sksurvssl.preprocessing._modality import Modality
+from sksurvssl.preprocessing._heads import CompanionGrid, standard_grids, with_anatomy
+from sksurvssl.preprocessing._modality import Column, Modality
+from sksurvssl.preprocessing._outline import Intensity
 
 
 @dataclass
@@ -21,12 +23,16 @@ class Schema:
     """How each modality is read for its fingerprint, which must never change for a model."""
 
     @classmethod
-    def fit(cls, inputs: Inputs, fit_modality: Callable[[str, list[Scan]], Modality]) -> Self:
-        """Learn the covariates' coding and then each column of scans, which checks every value."""
+    def fit(
+        cls, inputs: Inputs, fit_modality: Callable[[Column], Modality], intensity: Intensity
+    ) -> Self:
+        """Learn the covariates' coding, which checks their values, and then each column of scans."""
         covariates = CovariateCoder.fit(inputs.table)
-        modalities = [fit_modality(name, scans) for name, scans in inputs.scans.items()]
+        modalities = [fit_modality(column) for column in columns_of(inputs, intensity)]
         # Fingerprints precede any registration, whose last digits differ between machines.
-        probes = [Modality(modality.name, modality.grid) for modality in modalities]
+        probes = [
+            Modality(modality.name, cast(Any, modality.grid.probe())) for modality in modalities
+        ]
         return cls(modalities, covariates, probes)
 
     def digest(self) -> str:
@@ -34,7 +40,13 @@ class Schema:
         return joblib.hash((self.modalities, self.covariates))
 
     def match(self, inputs: Inputs) -> list[list[Scan]]:
-        """Give each modality's scans: by name, or by position if either side has no names."""
+        """Give each modality's scans, with the T1 scans that any of them follow."""
+        names = [modality.name for modality in self.modalities]
+        columns = dict(zip(names, self._columns(inputs), strict=True))
+        return [_scans_for(modality.grid, modality.name, columns) for modality in self.modalities]
+
+    def _columns(self, inputs: Inputs) -> list[list[Scan]]:
+        """Find each modality's column: by name, or by position if either side has no names."""
         names = [modality.name for modality in self.modalities]
         given = list(inputs.scans)
         if sorted(names) == sorted(given):
@@ -54,3 +66,18 @@ class Schema:
                 f"modality must be one of the image columns {names}; got {modality!r}."
             )
         return names.index(modality) if modality else 0
+
+
+def columns_of(inputs: Inputs, intensity: Intensity) -> list[Column]:
+    """Find out which of the training columns go to MNI space."""
+    grids = standard_grids(inputs.scans, intensity)
+    return [
+        Column(name, _scans_for(grids.get(name), name, inputs.scans), grids.get(name))
+        for name in inputs.scans
+    ]
+
+
+def _scans_for(grid: object, name: str, columns: Mapping[str, list[Scan]]) -> list[Scan]:
+    if isinstance(grid, CompanionGrid):
+        return with_anatomy(columns[name], columns[grid.anatomy])
+    return columns[name]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from sksurvssl.io import Volume, in_threads
-from sksurvssl.preprocessing._grid import Shape
+from sksurvssl.preprocessing._resampling import Shape
 
 
 class Maps(NamedTuple):
@@ -24,10 +24,10 @@ class Maps(NamedTuple):
     """The volume of the scan that each voxel of `channels` stands for."""
 
     @classmethod
-    def of(cls, volume: Volume) -> Self:
-        """Start from a scan."""
+    def of(cls, volume: Volume, jacobian: Volume | None = None) -> Self:
+        """Start from a scan, and the Jacobian of any warp that brought it onto the grid."""
         scan = torch.tensor(volume)
-        return cls(scan, scan[None], torch.ones(()))
+        return cls(scan, scan[None], torch.tensor(1.0 if jacobian is None else jacobian))
 
 
 class Stage(ABC):
@@ -73,9 +73,9 @@ class StagePipeline:
             shape = stage.output_shape(shape)
         return shape
 
-    def transform(self, volume: Volume) -> Volume:
+    def transform(self, volume: Volume, jacobian: Volume | None = None) -> Volume:
         """Give a scan's maps, channels first."""
-        maps = Maps.of(volume)
+        maps = Maps.of(volume, jacobian)
         for stage in self.stages:
             maps = stage.transform(maps)
         return maps.channels.numpy()

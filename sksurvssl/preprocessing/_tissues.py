@@ -10,8 +10,8 @@ from sklearn.cluster import KMeans
 from torch import Tensor
 from torch.nn import functional as F
 
-from sksurvssl.preprocessing._grid import Shape, resize
 from sksurvssl.preprocessing._intensity import FOREGROUND
+from sksurvssl.preprocessing._resampling import Shape, resize
 from sksurvssl.preprocessing._stages import Maps, Sample, Stage
 
 # Intensities are in units of the bright level.

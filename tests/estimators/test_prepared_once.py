@@ -46,7 +46,7 @@ def counts(monkeypatch):
         monkeypatch.setattr(owner, method, counted)
 
     spy(Scan, "read", "read", lambda scan: scan.voxels)
-    spy(StagePipeline, "transform", "registered", lambda pipeline, volume: volume)
+    spy(StagePipeline, "transform", "registered", lambda pipeline, volume, jacobian: volume)
     spy(_registration, "_mean_shape", "template", lambda images, method: images)
     clear_cache()
     return counts

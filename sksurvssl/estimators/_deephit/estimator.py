@@ -312,7 +312,7 @@ class DeepHitSurvival(CurvesMixin, ScanEstimator):
         hold_out = self._hold_out(task, outcome, context)
         check_callbacks(self.callbacks, validating=bool(hold_out.members.any()), scores=True)
         self.schema_ = self._fit_schema(task, hold_out.training_rows, context)
-        data = Dataset(self.schema_, task.inputs)
+        data = Dataset(self.schema_, task.inputs).screened()
         self.record_ = TrainingRecord.of(task.subjects, data.fingerprints)
         y = cast(Records, task.y)
         problem = SurvivalProblem(data, y, outcome, self.unique_times_, hold_out)

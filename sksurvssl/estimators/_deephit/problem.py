@@ -10,6 +10,7 @@ from sksurvssl._training import DeepHitObjective, FitContext, Fold, fit_linear_p
 from sksurvssl._validation import Floats, Outcome, Records
 from sksurvssl.estimators._deephit.hold_out import HoldOut
 from sksurvssl.nn import (
+    Block,
     Encoder,
     SurvivalNetwork,
     Views,
@@ -47,7 +48,7 @@ class SurvivalProblem:
         """Make a network that gives every row the same curve."""
         module = SurvivalNetwork(
             encoder,
-            input_scale(self._blocks(encoder)),
+            input_scale([block.size for block in self._blocks(encoder)]),
             time_shapes(self.marginal, self.n_causes),
             n_causes=self.n_causes,
             n_members=len(self.hold_out.members),
@@ -93,9 +94,9 @@ class SurvivalProblem:
         pmf = infer(module, judged, chunk_size, device, mean_pmf)
         self.hold_out.warn_unless_better(pmf, self.marginal, agreeing=self.masks[judged.rows, 0])
 
-    def _blocks(self, encoder: Encoder | None) -> list[int]:
-        """Give the number of features from each network, and of covariates that none reads."""
-        sizes = [] if encoder is None else list(encoder.sizes)
+    def _blocks(self, encoder: Encoder | None) -> list[Block]:
+        """Describe the features of each network, and the covariates that none reads."""
+        blocks = [] if encoder is None else encoder.blocks()
         if encoder is None or self.data.volumes:
-            sizes.append(self.data.covariates.shape[1])
-        return [size for size in sizes if size]
+            blocks.append(Block(self.data.covariates.shape[1]))
+        return [block for block in blocks if block.size]

@@ -97,10 +97,11 @@ class RandomizedDAEnsemble(
     neighbourhoods : bool, default=False
         Whether a block is a ball of neighbouring voxels rather than scattered ones.
     mask : image, path, array or dict, optional
-        The voxels to use, in the space of the scans. By default, those not dark on average.
+        The voxels to use: on the grid of the first scan, or else in the scans' common space, which
+        for whole heads is MNI. By default, the brain, or the voxels that are not dark on average.
     grey_matter : "auto", bool or dict, default="auto"
-        Whether to measure grey matter, by warping each scan onto the training scans' template,
-        and give it three quarters of the modality's blocks. "auto" does so for anatomical MRI.
+        Whether to measure grey matter, by warping each scan onto a template, and give it
+        three quarters of the modality's blocks. "auto" does so for anatomical MRI.
     n_jobs : int, optional
         Groups of learners trained at once, through joblib. It does not change the result.
     max_epochs : int or "auto", default="auto"
@@ -250,7 +251,7 @@ class RandomizedDAEnsemble(
         return float(r2_score(labels[known], prediction[known]))
 
     def importance_map(self, modality: str | None = None) -> nib.Nifti1Image:
-        """Give `feature_importances_` as an image, in the space of the first training scan.
+        """Give `feature_importances_` as an image.
 
         Parameters
         ----------
@@ -260,7 +261,8 @@ class RandomizedDAEnsemble(
         Returns
         -------
         nibabel.Nifti1Image
-            Zero outside the mask.
+            In MNI space for whole heads, and else in that of the first training scan. It is zero
+            outside the mask.
         """
         check_is_fitted(self)
         place = self.schema_.place_of(modality)
@@ -289,7 +291,7 @@ class RandomizedDAEnsemble(
         self.limits_ = targets.limits
         context = self._start(task)
         self.schema_ = fit_schema(inputs, self.grey_matter, self.intensity, self.voxel_size)
-        data = Dataset(self.schema_, inputs)
+        data = Dataset(self.schema_, inputs).screened()
         labelled = targets.rows
         names = None if task.subjects is None else task.subjects[labelled]
         self.record_ = TrainingRecord.of(names, data.fingerprints[labelled])

@@ -8,12 +8,20 @@ from typing import Any, TypeAlias
 
 import nibabel as nib
 import numpy as np
-from nibabel.processing import resample_from_to
 from nibabel.spatialimages import SpatialImage
 from numpy.typing import ArrayLike, NDArray
 
-from sksurvssl.io import Scan, Volume, open_scan
-from sksurvssl.preprocessing import FOREGROUND, Dataset, Modality, VolumeStack, recentre, resize
+from sksurvssl.io import Scan, Space, Volume, open_scan
+from sksurvssl.preprocessing import (
+    FOREGROUND,
+    Dataset,
+    Modality,
+    VolumeStack,
+    between,
+    resample,
+    template,
+    warp,
+)
 
 #: A mask or a map of weights, or one for each modality.
 Map: TypeAlias = str | os.PathLike[str] | SpatialImage | ArrayLike
@@ -23,6 +31,7 @@ MapSetting: TypeAlias = Map | Mapping[str, Map]
 # The threshold lies a little below its mean, as tissue loss darkens. Both are in deviations.
 _VOXEL_GAIN = 5.0
 _THRESHOLD = -0.25
+_LEAST_BRAIN = 0.75  # of a voxel in MNI space
 _ROWS_AT_ONCE = 8
 
 
@@ -32,6 +41,7 @@ class VoxelFeatures:
 
     mask: NDArray[np.bool_]
     affine: NDArray[np.float64]
+    space: Space
     mean: Volume
     scale: Volume
     gain: float = _VOXEL_GAIN
@@ -49,6 +59,8 @@ class VoxelFeatures:
             squares += np.einsum("n...,n...->...", volumes, volumes, dtype=np.float64)
         mean, power = total / n_rows, squares / n_rows
         inside = np.sqrt(power) > FOREGROUND
+        if modality.in_mni:
+            inside[0] = _in_brain(modality, first)
         if mask is not None:
             inside[0] = on_grid(mask, "mask", modality, first, binary=True) >= 0.5
         inside &= inside[0]
@@ -57,14 +69,14 @@ class VoxelFeatures:
         spread = np.sqrt((power - mean**2)[inside].clip(min=0))
         # The floor keeps nearly constant voxels from turning into loud noise.
         scale = np.hypot(spread, 0.25 * spread.mean() + 1e-6)
-        affine = modality.grid.affine(first)
-        return cls(inside, affine, mean[inside].astype(np.float32), scale.astype(np.float32))
+        place = modality.affine(first), modality.grid.space(first)
+        return cls(inside, *place, mean[inside].astype(np.float32), scale.astype(np.float32))
 
     def to_image(self, values: NDArray[Any]) -> nib.Nifti1Image:
         """Add up, in one image, a value for each voxel of each mask."""
         maps = np.zeros(self.mask.shape, dtype=np.float32)
         maps[self.mask] = values
-        return nib.Nifti1Image(maps.sum(axis=0), self.affine)
+        return self.space.image(maps.sum(axis=0), self.affine)
 
 
 def spans(voxels: list[VoxelFeatures], n_covariates: int) -> list[slice]:
@@ -103,19 +115,32 @@ def for_modality(setting: Any, name: str, parameter: str) -> Any:
 
 
 def on_grid(source: Map, name: str, modality: Modality, scan: Scan, binary: bool = False) -> Volume:
-    """Bring a mask or weight map, which is in the space of `scan`, to the modality's grid."""
+    """Bring a mask or weight map to the modality's grid.
+
+    It lies in the world of `scan`; or, if heads are aligned and it has another grid, in MNI space.
+    """
     given = open_scan(source, f"the parameter {name}")
     volume = np.nan_to_num(np.asarray(given.voxels, dtype=np.float32))
     volume = volume.reshape(volume.shape[:3])
     volume = (volume > 0).astype(np.float32) if binary else volume
     stored = tuple(scan.voxels.shape[:3])
-    if given.voxel_size and scan.voxel_size:
-        image = nib.Nifti1Image(volume, given.affine)
-        volume = np.asarray(resample_from_to(image, (stored, scan.affine), order=0).dataobj)
-    elif volume.shape != stored:
-        raise ValueError(f"{name} has shape {volume.shape}, but the scans have shape {stored}.")
-    volume = nib.orientations.apply_orientation(volume, scan.orientation)
-    return recentre(resize(volume, *modality.grid.sampling(scan)), modality.grid.shape)
+    affine = given.affine
+    if not (given.voxel_size and scan.voxel_size):
+        if volume.shape != stored:
+            raise ValueError(f"{name} has shape {volume.shape}, but the scans have shape {stored}.")
+        affine = scan.affine
+    on_scan = volume.shape == stored and np.allclose(affine, scan.affine, atol=1e-3)
+    if modality.in_mni and on_scan:
+        carried = open_scan(nib.Nifti1Image(volume, affine), f"the parameter {name}")
+        volume = warp(modality, scan, carried).astype(np.float32)
+        affine, _ = modality.grid.common_space()
+    return resample(volume, between(affine, modality.affine(scan)), modality.shape[1:])
+
+
+def _in_brain(modality: Modality, scan: Scan) -> NDArray[np.bool_]:
+    affine, _ = modality.grid.common_space()
+    to_template = between(affine, modality.affine(scan))
+    return resample(template().brain.numpy(), to_template, modality.shape[1:]) > _LEAST_BRAIN
 
 
 def _pieces(stack: VolumeStack, rows: range | NDArray[np.intp]) -> Iterator[tuple[slice, Volume]]:

@@ -1,0 +1,188 @@
+"""Placing scans that are not whole heads on a common grid.
+
+Scans may share a world, as tissue maps do; or only look alike once centred, as crops and raw slabs
+do. The training scans show which, and a scan that is laid out otherwise goes where it fits best.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Self
+
+import nibabel as nib
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.stats import median_abs_deviation
+
+from sksurvssl.io import Scan, Space, Volume
+from sksurvssl.preprocessing._findings import Finding
+from sksurvssl.preprocessing._outline import Outline
+from sksurvssl.preprocessing._resampling import (
+    Matrix,
+    Shape,
+    about_centres,
+    between,
+    resample,
+    shifted,
+)
+
+Anchor = Literal["world", "content", "centre"]
+#: In order of preference: by the affine, by the middle of the content, by the middle of the array.
+ANCHORS: tuple[Anchor, ...] = "world", "content", "centre"
+
+_REFERENCE_SIDE = 16  # voxels at most
+_FEWEST_FOR_LIKENESS = 5  # scans
+_LEAST_LIKENESS = 0.5  # where scans correlate less than this, none is unlike the others
+# A scan is unlike them if its correlation is lower by this much, and by so many deviations.
+_LEAST_DROP = 0.3
+_USUAL_DEVIATIONS = 6
+_NOTHING_ALIKE = 0.3  # of the usual correlation
+
+
+class Placed(NamedTuple):
+    """A scan, and the grid onto which it is to go."""
+
+    scan: Scan
+    outline: Outline
+    steps: Matrix
+    """The grid's voxel size, in the scan's voxels."""
+    grid_shape: Shape
+
+    def centred(self) -> Matrix:
+        """Map the grid's indices to the scan's, so that the two are concentric."""
+        return centred(self.scan.shape, self.steps, self.grid_shape)
+
+    def glance(self, matrix: Matrix) -> tuple[Volume, Volume]:
+        """Give a coarse image on the grid, and the share of each voxel that is content."""
+        shape = tuple(min(size, _REFERENCE_SIDE) for size in self.grid_shape)
+        to_grid = about_centres(self.grid_shape, shape, np.divide(self.grid_shape, shape))
+        to_preview = between(self.outline.to_scan, matrix @ to_grid)
+        preview = self.outline.preview
+        image = resample(preview / np.float32(preview.std() or 1), to_preview, shape)
+        return image, resample(np.ones_like(preview), to_preview, shape)
+
+
+@dataclass
+class Framing:
+    """How the training scans lie on the grid, and what they look like there."""
+
+    anchor: Anchor
+    scan_affine: Matrix
+    """Of a typical training scan, in RAS order."""
+    affine: Matrix
+    """Of the grid, as it lies on that scan."""
+    space: Space
+    content_centre: tuple[float, ...]
+    """Where on the grid the middle of the content usually lies."""
+    reference: Volume
+    """The mean glance."""
+    doubtful_fit: float = -1.0
+    failed_fit: float = -1.0
+    least_coverage: float = 0.5
+    preference: float = 0.02
+    """By this much must another placement correlate better than the anchor's."""
+
+    @classmethod
+    def fit(cls, sample: Sequence[Placed], typical: Placed, anchor: Anchor) -> tuple[Self, float]:
+        """Learn from some scans under one anchor, and tell how alike they then are."""
+        scan = typical.scan
+        middle = tuple((np.subtract(typical.grid_shape, 1) / 2).tolist())
+        affine = scan.ras_affine() @ typical.centred()
+        bare = cls(anchor, scan.ras_affine(), affine, scan.space, middle, np.empty(0, np.float32))
+        matrices = [bare._matrix(placed, anchor) for placed in sample]
+        glances = [placed.glance(matrix) for placed, matrix in zip(sample, matrices, strict=True)]
+        total, seen = np.sum(glances, axis=0)
+        framing = replace(bare, reference=total / seen.clip(min=1))
+        if anchor != "content":
+            centres = list(map(_content_centre, sample, matrices))
+            framing.content_centre = tuple(np.median(centres, axis=0).tolist())
+        # Each is compared with the mean of the others, as a new scan will be.
+        fits = [
+            _correlation(image, view, (total - image) / (seen - view).clip(min=1))
+            for image, view in glances
+        ]
+        usual = float(np.median(fits))
+        if len(sample) >= _FEWEST_FOR_LIKENESS and usual >= _LEAST_LIKENESS:
+            spread = float(median_abs_deviation(fits, scale="normal"))
+            framing.doubtful_fit = usual - max(_LEAST_DROP, _USUAL_DEVIATIONS * spread)
+            framing.failed_fit = min(framing.doubtful_fit, _NOTHING_ALIKE * usual)
+        return framing, float(np.mean(fits))
+
+    def place(self, placed: Placed, usual_shape: Shape) -> Matrix:
+        """Map the grid's indices to a scan's."""
+        scan = placed.scan
+        same_shape = scan.shape == usual_shape
+        same_affine = np.allclose(scan.ras_affine(), self.scan_affine, atol=1e-4)
+        as_usual = same_shape and (same_affine or self.anchor == "centre" or not scan.voxel_size)
+        if self.anchor == "content" or as_usual:
+            return self._matrix(placed, self.anchor)
+        matrices = [self._matrix(placed, anchor) for anchor in ANCHORS]
+        merits = [self._merit(placed, matrix) for matrix in matrices]
+        merits[ANCHORS.index(self.anchor)] += self.preference
+        return matrices[int(np.argmax(merits))]
+
+    def inspect(self, placed: Placed, matrix: Matrix) -> Finding:
+        """Compare a scan with the training scans."""
+        finding = self._compare(placed, matrix)
+        unlike = f"is unlike the training scans: it correlates {finding.fit:.2f} with their mean"
+        if finding.fit < self.failed_fit:
+            return finding.failed(unlike)
+        if finding.fit < self.doubtful_fit:
+            return finding.doubtful(unlike)
+        if self.doubtful_fit > -1 and finding.coverage < self.least_coverage:
+            return finding.doubtful(f"covers only {finding.coverage:.0%} of what they show")
+        return finding
+
+    def _compare(self, placed: Placed, matrix: Matrix) -> Finding:
+        image, view = placed.glance(matrix)
+        mass = np.abs(self.reference)
+        coverage = (mass * view).sum() / (mass.sum() or 1)
+        return Finding(_correlation(image, view, self.reference), float(coverage))
+
+    def _merit(self, placed: Placed, matrix: Matrix) -> float:
+        # A sliver of overlap correlates well by chance.
+        finding = self._compare(placed, matrix)
+        return finding.fit * min(finding.coverage / self.least_coverage, 1)
+
+    def _matrix(self, placed: Placed, anchor: Anchor) -> Matrix:
+        scan, outline, steps, shape = placed
+        if anchor == "content":
+            matrix = shifted(outline.corner) @ centred(outline.shape, steps, shape)
+            # By whole voxels, which blurs nothing.
+            off = _content_centre(placed, matrix) - self.content_centre
+            return matrix @ shifted(np.trunc(off.round(3)))
+        concentric = placed.centred()
+        if anchor == "centre" or not scan.voxel_size:
+            return concentric
+        matrix = between(scan.ras_affine(), self.affine)
+        # Some tools change the voxel size and leave the origin, which is then a little off.
+        rescaled = not np.allclose(scan.ras_affine()[:3, :3], self.scan_affine[:3, :3])
+        near = np.abs(between(concentric, matrix) - np.eye(4)) < [1e-3, 1e-3, 1e-3, 0.5]
+        return concentric if rescaled and near.all() else matrix
+
+
+def centred(shape: ArrayLike, steps: Matrix, grid_shape: Shape) -> Matrix:
+    """Map a grid's indices to those of an array on which it is centred, to a whole voxel."""
+    resized = cover(np.asarray(shape), steps)
+    return about_centres(shape, resized, steps) @ shifted(np.trunc((resized - grid_shape) / 2))
+
+
+def cover(shape: NDArray[Any], steps: Matrix) -> NDArray[np.int_]:
+    """Give an array's shape in voxels `steps` times as wide."""
+    # Resampled axes get an even length, so that any two of them share a centre exactly.
+    return np.where(steps == 1, np.rint(shape), 2 * np.ceil(shape / steps / 2 - 1e-3)).astype(int)
+
+
+def _content_centre(placed: Placed, matrix: Matrix) -> Matrix:
+    middle = placed.outline.corner + (placed.outline.shape - 1) / 2
+    return nib.affines.apply_affine(np.linalg.inv(matrix), middle)
+
+
+def _correlation(image: Volume, view: Volume, reference: Volume) -> float:
+    """Correlate where the scan has content. Its edge would be a likeness of any two boxes."""
+    inside = view > 1 / 2
+    if inside.sum() < 2:
+        return 0.0
+    own = image[inside] / view[inside]
+    own -= own.mean()
+    others = reference[inside] - reference[inside].mean()
+    return float(own @ others / (np.linalg.norm(own) * np.linalg.norm(others) or 1))
