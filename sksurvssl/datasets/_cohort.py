@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import nibabel as nib
 import numpy as np
@@ -14,32 +14,41 @@ from sklearn.utils import Bunch, check_scalar
 from sksurvssl._validation import SUBJECT, Outcome
 from sksurvssl.datasets._bids import write_scan, write_tables
 from sksurvssl.datasets._course import MAX_FOLLOW_UP, draw_visits, true_risk, true_survival
+from sksurvssl.datasets._head import HeadScanner
 from sksurvssl.datasets._phantom import Anatomy, Scanner
 
 _MIN_SIDE = 8
+#: For each anatomy, its scanner and default shape.
+_SCANNERS = {"phantom": (Scanner, (32, 32, 32)), "mni": (HeadScanner, (72, 88, 88))}
 
 
 def make_cohort(
     n_subjects: int = 200,
     *,
-    shape: tuple[int, int, int] = (32, 32, 32),
+    anatomy: Literal["phantom", "mni"] = "phantom",
+    shape: tuple[int, int, int] | None = None,
     max_visits: int = 3,
     directory: str | os.PathLike[str] | None = None,
     random_state: int | np.random.RandomState | None = None,
 ) -> Bunch:
     """Simulate T1-weighted scans of people at risk of dementia, with a known true risk.
 
-    As the disease advances the hippocampi shrink, the temporal cortex thins and the ventricles
-    widen. The hazard rises with this atrophy and with age. Head size, pose, scanner gain, bias
-    field and noise vary and say nothing about the outcome. Subjects are seen yearly until their
-    diagnosis, or until they are censored after 18 to 96 months.
+    As the disease advances the hippocampi shrink and the ventricles widen; in phantoms the temporal
+    cortex thins too. The hazard rises with this atrophy and with age. Head size, pose, scanner
+    gain, bias field and noise vary and say nothing about the outcome. Subjects are seen yearly
+    until their diagnosis, or until they are censored after 18 to 96 months.
 
     Parameters
     ----------
     n_subjects : int, default=200
         Number of people.
-    shape : tuple of three ints, default=(32, 32, 32)
-        Voxels along each axis, at least 8. The field of view is always 192 mm.
+    anatomy : {"phantom", "mni"}, default="phantom"
+        "phantom" heads are ellipsoids, nearly aligned, and quick to make and to learn from. "mni"
+        heads are the MNI template, deformed, with a skull and a neck, tilted and out of place as
+        they come from a scanner; the estimators align them as they do real ones.
+    shape : tuple of three ints, optional
+        Voxels along each axis, at least 8. A phantom's field of view is 192 mm, by default in
+        32³ voxels; a head's is 180 x 220 x 220 mm, by default in voxels of 2.5 mm.
     max_visits : int, default=3
         Largest number of scans of one person. Only visits before the diagnosis are scanned.
     directory : path, optional
@@ -67,7 +76,7 @@ def make_cohort(
         survival : ndarray of shape (n_rows, n_times)
             The true survival curves.
         atrophy_mask : Nifti1Image
-            1 in the regions of the average head that the disease changes.
+            1 in the regions of the average head that the disease changes; for "mni", in MNI space.
 
     Examples
     --------
@@ -79,7 +88,10 @@ def make_cohort(
     """
     check_scalar(n_subjects, "n_subjects", Integral, min_val=1)
     check_scalar(max_visits, "max_visits", Integral, min_val=1)
-    scanner = Scanner(_check_shape(shape))
+    if anatomy not in _SCANNERS:
+        raise ValueError(f"anatomy must be one of {list(_SCANNERS)}; got {anatomy!r}.")
+    kind, usual_shape = _SCANNERS[anatomy]
+    scanner: Any = kind(_check_shape(usual_shape if shape is None else shape))
     people = _name_people(n_subjects, random_state)
     visits = pd.DataFrame(
         [
@@ -124,7 +136,7 @@ def _name_people(n_subjects: int, seed: Any) -> dict[str, np.random.Generator]:
 
 
 def _scan_rows(
-    scanner: Scanner, rows: pd.DataFrame, people: dict[str, np.random.Generator]
+    scanner: Scanner | HeadScanner, rows: pd.DataFrame, people: dict[str, np.random.Generator]
 ) -> Iterator[nib.Nifti1Image]:
     anatomies = {name: Anatomy.draw(random) for name, random in people.items()}
     for name, stage in zip(rows.index, rows["stage"], strict=True):

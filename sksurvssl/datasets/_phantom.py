@@ -33,6 +33,11 @@ class Anatomy(NamedTuple):
         scalp = _SCALP * random.uniform(0.75, 1.2)
         return cls((x, y, z), random.uniform(0.92, 1.08), scalp, (a, b, c))
 
+    @staticmethod
+    def atrophy(stage: float) -> float:
+        """Give the share of the greatest possible atrophy at a stage of the disease."""
+        return float(1 / (1 + np.exp(-0.9 * stage)))
+
 
 class Scanner:
     """Images heads on one grid, centred on the origin."""
@@ -52,10 +57,7 @@ class Scanner:
         pose = (turn / np.array(anatomy.size)[:, None]).astype(np.float32)
         shift = random.normal(0, 1.2, (3, 1)).astype(np.float32)
         signal = self._head(pose @ self.points + shift, anatomy, stage)
-        signal *= np.exp(random.normal(0, 7e-4, 3).astype(np.float32) @ self.points)
-        signal += random.uniform(0.015, 0.035) * random.standard_normal(len(signal), np.float32)
-        gain = _SCANNER_UNITS * 2 ** random.uniform(-0.6, 0.6)
-        return self._image(np.abs(gain * signal).astype(np.int16))
+        return self._image(acquire(signal, self.points, random))
 
     def atrophy_mask(self) -> nib.Nifti1Image:
         """Mark the regions of the mean head that darken from an early stage to a late one."""
@@ -77,9 +79,17 @@ class Scanner:
         return volume
 
 
+def acquire(signal: Volume, points: Volume, random: np.random.Generator) -> NDArray[np.int16]:
+    """Give a flat signal a bias field, noise and a gain."""
+    signal *= np.exp(random.normal(0, 7e-4, 3).astype(np.float32) @ points)
+    signal += random.uniform(0.015, 0.035) * random.standard_normal(len(signal), np.float32)
+    gain = _SCANNER_UNITS * 2 ** random.uniform(-0.6, 0.6)
+    return np.abs(gain * signal).astype(np.int16)
+
+
 def _tissues(points: Volume, anatomy: Anatomy, stage: float) -> list[tuple[Volume, float]]:
     """List each tissue's depth (positive inside it) and intensity."""
-    atrophy = float(1 / (1 + np.exp(-0.9 * stage)))
+    atrophy = anatomy.atrophy(stage)
     x, y, z = points
     mirrored = (np.abs(x), y, z)
     brain = _depth(points, (0, 0, 0), (64, 77, 62))

@@ -44,7 +44,51 @@ RECORDS = {
         *("doubtful_fit", "failed_fit", "least_coverage", "preference"),
     ),
     "space": _record(Space, "code", "unit"),
-    # HEADS
+    "head_grid": _record(
+        preprocessing.HeadGrid,
+        *("shape", "side", "warped", "alignment", "tissues", "standards", "level"),
+    ),
+    "companion_grid": _record(
+        preprocessing.CompanionGrid,
+        *("shape", "side", "warped", "alignment", "tissues", "standards", "level", "anatomy"),
+        "rigid",
+    ),
+    "thumbnails": _record(preprocessing.Thumbnails, "grid", "shape"),
+    "head_alignment": _record(
+        preprocessing.HeadAlignment,
+        *("background", "level_rule", "search", "contrast", "coarse", "medium", "fine", "pet_blur"),
+    ),
+    "affine_search": _record(
+        preprocessing.AffineSearch,
+        *("scales", "usual_nods", "rare_nods", "rare_turns", "good_fit", "n_usual_starts"),
+        *("n_rare_starts", "n_steps", "n_polishing_steps", "grey_level", "margins"),
+        *("ventricle_margin", "brightest", "shading", "darkest_level", "least_variance"),
+        *("overshoot", "momentum", "slack"),
+    ),
+    "contrast_model": _record(
+        preprocessing.ContrastModel,
+        *("degree", "n_rounds", "grey_level", "brightest", "dark_share", "least_prior"),
+        *("outlier_density", "darkest", "fluid_quantile", "purity", "ridge", "widest_bias"),
+        "template_dark_share",
+    ),
+    "warp_level": _record(
+        preprocessing.WarpLevel,
+        *("n_steps", "least_depth", "step_smoothing", "field_smoothing", "composes"),
+        *("step_length", "momentum", "noise"),
+    ),
+    "rigid_search": _record(
+        preprocessing.RigidSearch,
+        *("search", "tissues", "blurs", "margin", "n_starts", "n_rounds", "n_steps", "ridge"),
+    ),
+    "standards": _record(
+        preprocessing.Standards,
+        *("fit", "companion_fit", "coverage", "smallest_ml", "largest_ml", "sharpness"),
+        "grey_to_white",
+    ),
+    "brain_tissues": _record(preprocessing.BrainTissues, "grey_level", "rim"),
+    "averaging": _record(preprocessing.Averaging, "side"),
+    "head_shares": _record(preprocessing.HeadShares, "side"),
+    "dark_and_grey": _record(preprocessing.DarkAndGrey, "darkness"),
     "level_rule": _record(preprocessing.LevelRule, "max_voxels", "n_rounds"),
     "scaling": _record(preprocessing.Scaling, "mean", "weight"),
     "stages": _record(preprocessing.StagePipeline, "stages"),

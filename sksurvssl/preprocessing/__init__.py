@@ -38,7 +38,16 @@ from sksurvssl.preprocessing._morphometry import Morphometry
 from sksurvssl.preprocessing._outline import Intensity, spread_evenly
 from sksurvssl.preprocessing._recipes import GREY_MATTER, TISSUE_SHARES, Recipe, is_anatomical
 from sksurvssl.preprocessing._registration import Registration
-from sksurvssl.preprocessing._resampling import Shape, between, resample, resize
+from sksurvssl.preprocessing._resampling import (
+    Shape,
+    between,
+    index_to_places,
+    indices,
+    interpolate,
+    resample,
+    resize,
+    transform,
+)
 from sksurvssl.preprocessing._schema import Schema, columns_of
 from sksurvssl.preprocessing._splines import Splines
 from sksurvssl.preprocessing._stages import StagePipeline
@@ -91,6 +100,9 @@ __all__ = [
     "WarpLevel",
     "between",
     "columns_of",
+    "index_to_places",
+    "indices",
+    "interpolate",
     "is_anatomical",
     "regions",
     "resample",
@@ -99,5 +111,6 @@ __all__ = [
     "spread_evenly",
     "template",
     "to_mni",
+    "transform",
     "warp",
 ]

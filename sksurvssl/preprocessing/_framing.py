@@ -36,6 +36,7 @@ _LEAST_LIKENESS = 0.5  # where scans correlate less than this, none is unlike th
 _LEAST_DROP = 0.3
 _USUAL_DEVIATIONS = 6
 _NOTHING_ALIKE = 0.3  # of the usual correlation
+_LEAST_COVERAGE = 0.5  # of the usual
 
 
 class Placed(NamedTuple):
@@ -56,7 +57,7 @@ class Placed(NamedTuple):
         shape = tuple(min(size, _REFERENCE_SIDE) for size in self.grid_shape)
         to_grid = about_centres(self.grid_shape, shape, np.divide(self.grid_shape, shape))
         to_preview = between(self.outline.to_scan, matrix @ to_grid)
-        preview = self.outline.preview
+        preview = self.outline.preview - self.outline.preview.min()
         image = resample(preview / np.float32(preview.std() or 1), to_preview, shape)
         return image, resample(np.ones_like(preview), to_preview, shape)
 
@@ -77,7 +78,7 @@ class Framing:
     """The mean glance."""
     doubtful_fit: float = -1.0
     failed_fit: float = -1.0
-    least_coverage: float = 0.5
+    least_coverage: float = 0.0
     preference: float = 0.02
     """By this much must another placement correlate better than the anchor's."""
 
@@ -101,6 +102,8 @@ class Framing:
             for image, view in glances
         ]
         usual = float(np.median(fits))
+        coverages = [_coverage(view, framing.reference) for _, view in glances]
+        framing.least_coverage = _LEAST_COVERAGE * float(np.median(coverages))
         if len(sample) >= _FEWEST_FOR_LIKENESS and usual >= _LEAST_LIKENESS:
             spread = float(median_abs_deviation(fits, scale="normal"))
             framing.doubtful_fit = usual - max(_LEAST_DROP, _USUAL_DEVIATIONS * spread)
@@ -128,20 +131,20 @@ class Framing:
             return finding.failed(unlike)
         if finding.fit < self.doubtful_fit:
             return finding.doubtful(unlike)
-        if self.doubtful_fit > -1 and finding.coverage < self.least_coverage:
-            return finding.doubtful(f"covers only {finding.coverage:.0%} of what they show")
+        if finding.coverage < self.least_coverage:
+            return finding.doubtful(
+                f"covers only {finding.coverage:.0%} of what the training scans show"
+            )
         return finding
 
     def _compare(self, placed: Placed, matrix: Matrix) -> Finding:
         image, view = placed.glance(matrix)
-        mass = np.abs(self.reference)
-        coverage = (mass * view).sum() / (mass.sum() or 1)
-        return Finding(_correlation(image, view, self.reference), float(coverage))
+        return Finding(_correlation(image, view, self.reference), _coverage(view, self.reference))
 
     def _merit(self, placed: Placed, matrix: Matrix) -> float:
         # A sliver of overlap correlates well by chance.
         finding = self._compare(placed, matrix)
-        return finding.fit * min(finding.coverage / self.least_coverage, 1)
+        return finding.fit if finding.coverage >= self.least_coverage else finding.coverage - 2
 
     def _matrix(self, placed: Placed, anchor: Anchor) -> Matrix:
         scan, outline, steps, shape = placed
@@ -175,6 +178,10 @@ def cover(shape: NDArray[Any], steps: Matrix) -> NDArray[np.int_]:
 def _content_centre(placed: Placed, matrix: Matrix) -> Matrix:
     middle = placed.outline.corner + (placed.outline.shape - 1) / 2
     return nib.affines.apply_affine(np.linalg.inv(matrix), middle)
+
+
+def _coverage(view: Volume, reference: Volume) -> float:
+    return float((reference * view).sum() / (reference.sum() or 1))
 
 
 def _correlation(image: Volume, view: Volume, reference: Volume) -> float:

@@ -26,7 +26,7 @@ class Schema:
     def fit(
         cls, inputs: Inputs, fit_modality: Callable[[Column], Modality], intensity: Intensity
     ) -> Self:
-        """Learn the covariates' coding, which checks their values, and then each column of scans."""
+        """Learn the covariates' coding, which checks them, and then each column of scans."""
         covariates = CovariateCoder.fit(inputs.table)
         modalities = [fit_modality(column) for column in columns_of(inputs, intensity)]
         # Fingerprints precede any registration, whose last digits differ between machines.

@@ -24,8 +24,8 @@ class Standards:
         """Flag a scan that was aligned as a T1."""
         fit, _, size, _, _ = finding
         misfit = (
-            f"does not align with the MNI template (fit {fit:.2f}); it must be a T1 scan of a whole "
-            "brain, with the right orientation and voxel size"
+            f"does not align with the MNI template (fit {fit:.2f}); it must be a T1 scan of a "
+            "whole brain, with the right orientation and voxel size"
         )
         odd_size = f"holds a brain of {size:.0f} mL; check its voxel size"
         for severity, flag in enumerate((finding.failed, finding.doubtful)):
