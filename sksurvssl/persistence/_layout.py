@@ -56,12 +56,13 @@ RECORDS = {
     "thumbnails": _record(preprocessing.Thumbnails, "grid", "shape"),
     "head_alignment": _record(
         preprocessing.HeadAlignment,
-        *("background", "level_rule", "search", "contrast", "coarse", "medium", "fine", "pet_blur"),
+        *("background", "level_rule", "search", "contrast", "stripping", "coarse", "medium"),
+        *("fine", "pet_blur"),
     ),
     "affine_search": _record(
         preprocessing.AffineSearch,
         *("scales", "usual_nods", "rare_nods", "rare_turns", "good_fit", "n_usual_starts"),
-        *("n_rare_starts", "n_steps", "n_polishing_steps", "grey_level", "margins"),
+        *("n_rare_starts", "n_steps", "shrinking", "n_polishing_steps", "grey_level", "margins"),
         *("ventricle_margin", "brightest", "shading", "darkest_level", "least_variance"),
         *("overshoot", "momentum", "slack"),
     ),
@@ -85,6 +86,7 @@ RECORDS = {
         *("fit", "companion_fit", "coverage", "smallest_ml", "largest_ml", "sharpness"),
         "grey_to_white",
     ),
+    "stripping": _record(preprocessing.Stripping, "seed_depth", "n_steps", "closed", "open"),
     "brain_tissues": _record(preprocessing.BrainTissues, "grey_level", "rim"),
     "averaging": _record(preprocessing.Averaging, "side"),
     "head_shares": _record(preprocessing.HeadShares, "side"),

@@ -13,6 +13,7 @@ from sksurvssl.io import Scan, in_threads
 Result = TypeVar("Result")
 
 _SECONDS_BEFORE_BAR = 2
+_MOST_THREADS = 32  # each takes about 150 MB, and they share the interpreter
 # Neither changes a result, so they need not be handed through every grid and stage.
 _DEVICE = ContextVar("device", default="auto")
 _VERBOSE = ContextVar("verbose", default=False)
@@ -40,9 +41,17 @@ def working_device() -> torch.device:
 def for_each_scan(
     work: Callable[[Scan], Result], scans: Sequence[Scan], title: str
 ) -> list[Result]:
-    """Run `work` on all cores. If that takes a while, a terminal or notebook shows a bar."""
+    """Run `work` with one scan on each core. After a while, a terminal or notebook shows a bar."""
+    n_threads = torch.get_num_threads()
+
+    def on_one_core(scan: Scan) -> Result:
+        # The operations are small, so that splitting each among the cores only makes them wait.
+        if torch.get_num_threads() > 1:
+            torch.set_num_threads(1)
+        return work(scan)
+
     results = tqdm(
-        in_threads(work, scans),
+        in_threads(on_one_core, scans, ahead=min(n_threads, _MOST_THREADS)),
         title,
         len(scans),
         unit="scan",
@@ -50,4 +59,8 @@ def for_each_scan(
         delay=_SECONDS_BEFORE_BAR,
         disable=False if _VERBOSE.get() else None,
     )
-    return list(results)
+    try:
+        return list(results)
+    finally:
+        if n_threads > 1:  # the setting is each thread's own, but also the default for new ones
+            torch.set_num_threads(n_threads)

@@ -10,6 +10,7 @@ from sksurvssl.preprocessing._heads._picture import world_affine
 from sksurvssl.preprocessing._heads._recognition import standard_grids, with_anatomy
 from sksurvssl.preprocessing._heads._regions import N_REGIONS, regions
 from sksurvssl.preprocessing._heads._standards import Standards
+from sksurvssl.preprocessing._heads._stripping import Stripping
 from sksurvssl.preprocessing._heads._template import template
 from sksurvssl.preprocessing._heads._tissues import (
     TISSUES,
@@ -36,6 +37,7 @@ __all__ = [
     "HeadShares",
     "RigidSearch",
     "Standards",
+    "Stripping",
     "Thumbnails",
     "WarpLevel",
     "jacobian",

@@ -56,8 +56,10 @@ class AffineSearch:
     """Below it, the rare poses are tried too."""
     n_usual_starts: int = 3
     n_rare_starts: int = 8
-    n_steps: tuple[int, int, int] = (6, 6, 6)
+    n_steps: tuple[int, int, int] = (6, 6, 8)
     """Without shear and with it on the coarse lattice, and then on the medium one."""
+    shrinking: float = 0.9
+    """Of a second start on the medium lattice."""
     n_polishing_steps: int = 14
     grey_level: float = 0.6
     margins: tuple[float, float] = (6, 4)
@@ -146,8 +148,11 @@ class AffineSearch:
         starts = self.locate(coarse, pattern, turns)[:n_starts]
         poses = [on_coarse.refine(coarse, start.to_world, _SIMILARITY, first) for start in starts]
         pose = max(poses, key=lambda pose: pose.fit)
-        pose = on_coarse.refine(coarse, pose.to_world, AFFINE, second)
-        return on_medium.refine(medium, pose.to_world, AFFINE, third)
+        wide = on_coarse.refine(coarse, pose.to_world, AFFINE, second)
+        # At coarse resolution a thin skull vanishes, and the scalp passes for the brain's surface.
+        narrow = pose.to_world @ np.diag([self.shrinking] * 3 + [1])
+        poses = [on_medium.refine(medium, pose, AFFINE, third) for pose in (wide.to_world, narrow)]
+        return max(poses, key=lambda pose: pose.fit)
 
 
 class Target:

@@ -25,6 +25,7 @@ from sksurvssl.preprocessing._heads._frame import (
     to_box,
 )
 from sksurvssl.preprocessing._heads._picture import Picture, in_view
+from sksurvssl.preprocessing._heads._stripping import Stripping
 from sksurvssl.preprocessing._heads._template import template
 from sksurvssl.preprocessing._heads._warp import WarpLevel
 from sksurvssl.preprocessing._intensity import LevelRule
@@ -96,6 +97,7 @@ class HeadAlignment:
     level_rule: LevelRule = field(default_factory=LevelRule)
     search: AffineSearch = field(default_factory=AffineSearch)
     contrast: ContrastModel = field(default_factory=ContrastModel)
+    stripping: Stripping = field(default_factory=Stripping)
     coarse: WarpLevel = _COARSE
     medium: WarpLevel = _MEDIUM
     fine: WarpLevel = _FINE
@@ -138,7 +140,7 @@ class HeadAlignment:
 
     def _align_linearly(self, picture: Picture) -> tuple["_Posed", Tensor]:
         """Give the pose, and the scan in it: on the medium lattice and the common scale."""
-        rough = _Posed(self.contrast, picture, self.search.find(picture).to_world)
+        rough = _Posed(self.contrast, self.stripping, picture, self.search.find(picture).to_world)
         contrast = rough.estimate_contrast(None)
         image, _ = rough.standardise(contrast, None)
         # Shading and the neck sway the first pose a little, and the warp would inherit that.
@@ -187,6 +189,7 @@ class _Posed:
     """A scan that is linearly aligned. Its methods take displacements on top of that, or None."""
 
     model: ContrastModel
+    stripping: Stripping
     picture: Picture
     to_world: Matrix
 
@@ -206,7 +209,7 @@ class _Posed:
         return self.model.estimate(read, self.picture.values.device)
 
     def standardise(self, contrast: Contrast, moves: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Give the scan on the fine lattice and the common scale, and where it is in view."""
+        """Give the brain on the fine lattice and the common scale, and where it is in view."""
         points = lattice(FINE, self.picture.values.device)
         points = points if moves is None else points + moves
         values, seen = self.read_at(points)
@@ -214,7 +217,8 @@ class _Posed:
         values /= double(self.model.field(contrast.bias, halve(points))[None])[0]
         image = self.model.standardise(values, contrast.levels)
         # Out of view the template stands in, so that a cut does not pass for atrophy.
-        return image.where(seen, self.model.expected(image.device)), seen
+        image = image.where(seen, self.model.expected(image.device))
+        return self.stripping.strip(image), seen
 
 
 def is_head_sized(extent: Matrix) -> bool:

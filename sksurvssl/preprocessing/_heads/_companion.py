@@ -35,7 +35,7 @@ class RigidSearch:
     tissues: BrainTissues = field(default_factory=BrainTissues)
     blurs: tuple[float, ...] = (2.0, 5.0)
     """Deviations in millimetres, whose mixtures cover MRI and PET."""
-    margin: float = 10.0
+    margin: float = 6.0
     """So many millimetres around the brain count."""
     n_starts: int = 3
     n_rounds: int = 3
@@ -69,13 +69,11 @@ class RigidSearch:
         return _Mixture(self, tissues, picture.at_resolution(MEDIUM)).predict(box_to_mni)[1]
 
     def _unwarped(self, head: Head, device: torch.device) -> tuple[Tensor, Tensor]:
-        """Give three tissues and what surrounds them, and then the brain, on the medium lattice."""
-        tissues = self.tissues.split(head.image)
-        around = head.image * (1 - tissues.sum(0))
-        warped = halve(torch.cat([tissues, around[None]])).to(device)
+        """Give the three tissues, and then grey and white matter together, on the medium lattice."""
+        warped = halve(self.tissues.split(head.image)).to(device)
         back = invert(halve(head.moves).to(device))
         maps = read_at(warped, lattice(MEDIUM, device) + back)
-        _, grey, white, _ = maps
+        _, grey, white = maps
         return maps, grey + white
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import nibabel as nib
 import numpy as np
 
-from sksurvssl.io import MNI, Scan, in_threads
+from sksurvssl.io import MNI, Scan
 from sksurvssl.preprocessing._heads._grids import CompanionGrid, HeadGrid
 from sksurvssl.preprocessing._heads._picture import world_affine
 from sksurvssl.preprocessing._outline import (
@@ -17,6 +17,7 @@ from sksurvssl.preprocessing._outline import (
     outlines,
     spread_evenly,
 )
+from sksurvssl.preprocessing._workers import for_each_scan
 
 _TRIED_SCANS = 6
 _LEAST_PASSING = 1 / 3  # of those; quality control names the others
@@ -58,7 +59,7 @@ def _is_t1(name: str, scans: Sequence[Scan], intensity: Intensity) -> bool:
     if intensity == "keep" or not tried or _is_called_pet(name, sample):
         return False
     grid = HeadGrid()
-    findings = in_threads(grid.inspect, tried)
+    findings = for_each_scan(grid.inspect, tried, f"Trying {name}")
     passed = [scan for scan, one in zip(tried, findings, strict=True) if one.flag != "failed"]
     if len(passed) < _LEAST_PASSING * len(sample):
         return False
@@ -86,7 +87,8 @@ def _companion_grid(
         finding = grid.inspect(scan)
         return finding.flag != "failed" and finding.fit > grid.fit_as_standard(scan)
 
-    return grid if sum(in_threads(follows, tried)) >= _LEAST_PASSING * len(sample) else None
+    n_following = sum(for_each_scan(follows, tried, f"Trying {name}"))
+    return grid if n_following >= _LEAST_PASSING * len(sample) else None
 
 
 def _may_be_head(scan: Scan, coarsest: float) -> bool:
