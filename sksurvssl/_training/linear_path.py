@@ -80,7 +80,8 @@ def fit_linear_path(
 
 
 def _principal_components(features: Tensor, blocks: Sequence[Block]) -> _Components:
-    projections, shares, level_shares, measures = [], [], [], []
+    projections: list[Tensor] = []
+    shares, level_shares, measures = [], [], []
     parts = features.double().split([block.size for block in blocks], dim=1)
     for block, part in zip(blocks, parts, strict=True):
         if block.beliefs is None:
@@ -93,7 +94,7 @@ def _principal_components(features: Tensor, blocks: Sequence[Block]) -> _Compone
             directions = torch.eye(block.size, dtype=part.dtype)[:, varies]
             variance = part.var(0)[varies]
             weight = level = block.beliefs.double()[varies]
-            first = sum(map(len, shares))
+            first = sum(projection.shape[1] for projection in projections)
             measures.append(slice(first, first + len(variance)))
         projections.append(directions * variance.rsqrt())
         shares.append(weight / weight.sum())

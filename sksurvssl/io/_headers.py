@@ -29,7 +29,7 @@ class Space:
             return cls()
         code = int(header["sform_code"]) or int(header["qform_code"]) or cls.code
         unit = _UNIT_CODES.get(int(header["xyzt_units"]) & _SPATIAL_BITS, "mm")
-        return cls(nib.nifti1.xform_codes.label[code], unit)
+        return cls(str(nib.nifti1.xform_codes.label[code]), unit)
 
     def in_millimetres(self, affine: NDArray[np.float64]) -> NDArray[np.float64]:
         """Convert an affine from this unit."""

@@ -56,8 +56,8 @@ RECORDS = {
     "thumbnails": _record(preprocessing.Thumbnails, "grid", "shape"),
     "head_alignment": _record(
         preprocessing.HeadAlignment,
-        *("background", "level_rule", "search", "contrast", "stripping", "coarse", "medium"),
-        *("fine", "pet_blur"),
+        *("background", "level_rule", "search", "contrast", "stripping", "medium", "fine"),
+        *("pet_blur", "slice_blur", "sharpness_depth"),
     ),
     "affine_search": _record(
         preprocessing.AffineSearch,

@@ -9,6 +9,7 @@ from sksurvssl.plotting._calibration import CalibrationDisplay
 from sksurvssl.plotting._curves import SurvivalCurveDisplay
 from sksurvssl.plotting._embedding import EmbeddingDisplay
 from sksurvssl.plotting._history import HistoryDisplay
+from sksurvssl.plotting._quality import QualityDisplay
 from sksurvssl.plotting._risk_groups import RiskGroupDisplay
 from sksurvssl.plotting._sample_size import SampleSizeDisplay
 from sksurvssl.plotting._search import SearchDisplay
@@ -18,6 +19,7 @@ __all__ = [
     "CalibrationDisplay",
     "EmbeddingDisplay",
     "HistoryDisplay",
+    "QualityDisplay",
     "RiskGroupDisplay",
     "SampleSizeDisplay",
     "SearchDisplay",

@@ -11,12 +11,17 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter, maximum_position
 
 from sksurvssl._extras import import_extra
+from sksurvssl.io import MNI, Space
 from sksurvssl.plotting._base import Display, plain
+from sksurvssl.preprocessing import Morphometry, to_mni
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Scan = SpatialImage | str | os.PathLike[str]
+
+_BRIGHTEST = 1.2  # of white matter; a few vessels would darken all the rest
+_OPAQUE_FROM = 0.3  # of the largest magnitude; weaker values let the background through
 
 
 @dataclass(eq=False, repr=False)
@@ -65,10 +70,12 @@ class BrainMapDisplay(Display):
         image : nibabel image or path
             A 3D map. One with negative values gets a colour scale centred on 0.
         background : nibabel image or path, optional
-            A scan in the same space, on any grid.
+            A scan in the same space, on any grid. For a map in MNI space the default is the
+            template, and a raw head is aligned to it first.
         threshold : float, optional
             Magnitudes below this are transparent. By default the strongest tenth of the non-zero
-            voxels is shown over a background, and all of them without one.
+            voxels is shown over a background, and all of them without one. Over a background,
+            weak values fade out.
         cut_coords : three floats, optional
             The slices' x, y and z in millimetres. By default they cross at the strongest spot.
         label : str, default="Importance (arbitrary units)"
@@ -76,8 +83,8 @@ class BrainMapDisplay(Display):
         ax : matplotlib Axes, optional
             Where to draw.
         """
-        scan = None if background is None else _read_volume(background, "background")
-        return cls(_read_volume(image, "image"), scan, threshold, cut_coords, label).plot(ax)
+        values = _read_volume(image, "image")
+        return cls(values, _background(background, values), threshold, cut_coords, label).plot(ax)
 
     def _new_axes(self) -> "Axes":
         ax = super()._new_axes()
@@ -105,12 +112,23 @@ class BrainMapDisplay(Display):
             colorbar=False,
             draw_cross=False,
             resampling_interpolation="nearest",
+            **self._fading(shown),
         )
         for cut in self.slicer_.axes.values():
             _pin(cut.ax, ax)
             for text in cut.ax.texts:
                 if "=" in text.get_text():
                     text.set_text(f"{text.get_text()} mm")
+
+    def _fading(self, shown: NDArray[Any]) -> dict[str, Any]:
+        """Keep weak values, whose colour is nearly white or black, from hiding the anatomy."""
+        if self.background is None:
+            return {}
+        opacity = (np.abs(shown) / (_OPAQUE_FROM * np.abs(shown).max())).clip(max=1)
+        return {
+            "transparency": nib.Nifti1Image(opacity, self.image.affine),
+            "transparency_range": [0, 1],
+        }
 
     def _threshold(self, magnitudes: NDArray[Any]) -> float:
         if self.threshold is None:
@@ -123,6 +141,21 @@ class BrainMapDisplay(Display):
         return self.threshold
 
 
+def _background(given: Scan | None, image: nib.Nifti1Image) -> nib.Nifti1Image | None:
+    in_mni = Space.of(image) == MNI
+    if given is None:
+        return import_extra("nilearn.datasets", "plot").load_mni152_template() if in_mni else None
+    scan = _read_volume(given, "background")
+    is_ours = np.allclose(image.affine, to_mni(image.shape, image.header.get_zooms()[0]))
+    if not (in_mni and is_ours) or Space.of(scan) == MNI:
+        return scan
+    morphometry = Morphometry().fit([scan])
+    if not morphometry.schema_.modalities[0].in_mni:
+        return scan
+    brain = morphometry.to_template(scan)
+    return MNI.image(brain.get_fdata().clip(max=_BRIGHTEST), brain.affine)
+
+
 def _peak(values: NDArray[Any], grid: nib.Nifti1Image) -> list[float]:
     """Find the strongest spot. nilearn's choice, a centre of mass, falls between paired regions."""
     smooth = gaussian_filter(np.abs(values), sigma=1, mode="constant")
@@ -132,9 +165,13 @@ def _peak(values: NDArray[Any], grid: nib.Nifti1Image) -> list[float]:
 def _pin(cut: "Axes", frame: "Axes") -> None:
     """Make a slice follow its frame: nilearn fixes its place before any layout has run."""
     place = cut.get_axes_locator()(cut, None)  # type: ignore[arg-type]
-    to_figure = frame.transAxes - frame.figure.transSubfigure
-    relative = place.transformed(to_figure.inverted())
-    cut.set_axes_locator(lambda *_: relative.transformed(to_figure))
+    relative = place.transformed(_to_figure(frame).inverted())
+    cut.set_axes_locator(lambda *_: relative.transformed(_to_figure(frame)))
+
+
+def _to_figure(frame: "Axes") -> Any:
+    """Map shares of the axes to shares of its figure, as they are laid out now."""
+    return import_extra("matplotlib.transforms", "plot").BboxTransformTo(frame.get_position())
 
 
 def _read_volume(scan: Any, name: str) -> nib.Nifti1Image:
@@ -151,4 +188,4 @@ def _read_volume(scan: Any, name: str) -> nib.Nifti1Image:
     values = np.where(np.isfinite(values), values, 0)
     if not values.any():
         raise ValueError(f"{name} is blank: every voxel is 0 or NaN.")
-    return nib.Nifti1Image(values, scan.affine)
+    return Space(Space.of(scan).code).image(values, scan.affine)

@@ -5,7 +5,7 @@
 
 from sksurvssl.preprocessing._background import BackgroundRule
 from sksurvssl.preprocessing._base import SchemaEstimator
-from sksurvssl.preprocessing._common_space import scan_on_template, warp
+from sksurvssl.preprocessing._common_space import warp
 from sksurvssl.preprocessing._covariates import CovariateCoder
 from sksurvssl.preprocessing._dataset import Dataset, VolumeStack
 from sksurvssl.preprocessing._demons import Demons
@@ -35,7 +35,7 @@ from sksurvssl.preprocessing._heads import (
 )
 from sksurvssl.preprocessing._intensity import FOREGROUND, LevelRule
 from sksurvssl.preprocessing._modality import Column, Modality, Scaling
-from sksurvssl.preprocessing._morphometry import Morphometry
+from sksurvssl.preprocessing._morphometry import Morphometry, pictures_on_template
 from sksurvssl.preprocessing._outline import Intensity, spread_evenly
 from sksurvssl.preprocessing._recipes import GREY_MATTER, TISSUE_SHARES, Recipe, is_anatomical
 from sksurvssl.preprocessing._registration import Registration
@@ -106,10 +106,10 @@ __all__ = [
     "indices",
     "interpolate",
     "is_anatomical",
+    "pictures_on_template",
     "regions",
     "resample",
     "resize",
-    "scan_on_template",
     "spread_evenly",
     "template",
     "to_mni",

@@ -119,32 +119,30 @@ class Framing:
         if self.anchor == "content" or as_usual:
             return self._matrix(placed, self.anchor)
         matrices = [self._matrix(placed, anchor) for anchor in ANCHORS]
-        merits = [self._merit(placed, matrix) for matrix in matrices]
+        glances = [placed.glance(matrix) for matrix in matrices]
+        # A sliver of overlap correlates well by chance.
+        least_overlap = max(view.sum() for _, view in glances) / 2
+        merits = [
+            _correlation(image, view, self.reference) if view.sum() >= least_overlap else -np.inf
+            for image, view in glances
+        ]
         merits[ANCHORS.index(self.anchor)] += self.preference
         return matrices[int(np.argmax(merits))]
 
     def inspect(self, placed: Placed, matrix: Matrix) -> Finding:
         """Compare a scan with the training scans."""
-        finding = self._compare(placed, matrix)
+        image, view = placed.glance(matrix)
+        fit = _correlation(image, view, self.reference)
+        finding = Finding(fit, _coverage(view, self.reference))
         unlike = f"is unlike the training scans: it correlates {finding.fit:.2f} with their mean"
         if finding.fit < self.failed_fit:
             return finding.failed(unlike)
         if finding.fit < self.doubtful_fit:
             return finding.doubtful(unlike)
         if finding.coverage < self.least_coverage:
-            return finding.doubtful(
-                f"covers only {finding.coverage:.0%} of what the training scans show"
-            )
+            share = f"{finding.coverage:.0%}"
+            return finding.doubtful(f"covers only {share} of what the training scans show")
         return finding
-
-    def _compare(self, placed: Placed, matrix: Matrix) -> Finding:
-        image, view = placed.glance(matrix)
-        return Finding(_correlation(image, view, self.reference), _coverage(view, self.reference))
-
-    def _merit(self, placed: Placed, matrix: Matrix) -> float:
-        # A sliver of overlap correlates well by chance.
-        finding = self._compare(placed, matrix)
-        return finding.fit if finding.coverage >= self.least_coverage else finding.coverage - 2
 
     def _matrix(self, placed: Placed, anchor: Anchor) -> Matrix:
         scan, outline, steps, shape = placed

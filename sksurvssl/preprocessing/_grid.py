@@ -81,7 +81,7 @@ class ImageGrid:
             scan.shape == scans[0].shape and np.allclose(scan.ras_affine(), scans[0].ras_affine())
             for scan in scans
         )
-        candidates = []
+        candidates: list[tuple[float, ImageGrid]] = []
         for anchor in ANCHORS[:1] if uniform else ANCHORS:
             by_content = anchor == "content"
             shapes = [s.shape for s in (outlines(scans) if by_content else scans)]
@@ -115,7 +115,7 @@ class ImageGrid:
         widest = np.minimum(extents.max(axis=0), _WIDEST_EXTENT * extent)
         shape = cover(widest / native, size / native)
         shape = np.minimum(np.maximum(shape, rule.smallest), rule.largest or np.inf)
-        check_voxel_count(shape, voxel_size)
+        check_voxel_count(shape.tolist(), voxel_size)
         return cls(
             shape=tuple(shape.astype(int).tolist()),
             voxel_size=tuple(size.tolist()),
@@ -197,7 +197,7 @@ class ImageGrid:
                 total += resample(np.ones(view.shape, np.float32), to_view, self.shape)
             else:
                 total += resample(np.ones(scan.shape, np.float32), self._place(scan), self.shape)
-        return total / len(scans)
+        return total / np.float32(len(scans))
 
     def _outline(self, scan: Scan) -> Outline:
         return Outline.of(scan, self.background or BackgroundRule(), self.level_rule)
@@ -238,7 +238,7 @@ class ImageGrid:
             )
 
 
-def check_voxel_count(shape: Sequence[float] | Matrix, voxel_size: float | None) -> None:
+def check_voxel_count(shape: Sequence[float], voxel_size: float | None) -> None:
     """Refuse a `voxel_size` that makes a grid too large."""
     if math.prod(shape) > MAX_VOXELS:
         raise ValueError(f"voxel_size={voxel_size} gives a grid past {MAX_VOXELS:,} voxels.")

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -16,7 +16,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from sksurvssl._leakage import label_features
-from sksurvssl._validation import Data
+from sksurvssl._validation import Data, Indices
 from sksurvssl.io import Inputs, Scan, Volume, in_threads, is_scan, open_scan, read_inputs
 from sksurvssl.preprocessing._atlas import Atlas
 from sksurvssl.preprocessing._base import SchemaEstimator
@@ -251,6 +251,21 @@ class Morphometry(TransformerMixin, SchemaEstimator):
             )
         modality, (found,) = self._read(scan)[1][place]
         return modality, found
+
+
+def pictures_on_template(
+    morphometry: Morphometry, X: Data, rows: Indices
+) -> Iterator[Volume | None]:
+    """Give the scans of these rows of `quality`, however badly aligned; None if unreadable."""
+    pairs = [(modality, scan) for modality, scans in morphometry._read(X)[1] for scan in scans]
+
+    def picture(row: int) -> Volume | None:
+        try:
+            return np.asarray(scan_on_template(*pairs[row]).dataobj)
+        except ValueError:
+            return None
+
+    return in_threads(picture, rows)
 
 
 def _voxel_table(stack: VolumeStack) -> Volume:

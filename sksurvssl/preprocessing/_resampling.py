@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from sksurvssl.io import Volume
 
 Shape = tuple[int, ...]
-Matrix = NDArray[np.float64]
+Matrix = NDArray[Any]
 Outside = Literal["zeros", "border"]
 
 

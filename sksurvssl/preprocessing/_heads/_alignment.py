@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -51,9 +52,16 @@ _RECORD = np.dtype(
 )
 #: In millimetres, the least and the most that the content of a head scan spans along an axis.
 HEAD_EXTENT = 40, 600
-# The first level serves large ventricles. Near the surface it would draw in the scalp.
-_COARSE = WarpLevel(10, least_depth=15, step_smoothing=4, field_smoothing=5, composes=True)
-_MEDIUM = WarpLevel(14, least_depth=-5, step_smoothing=2, field_smoothing=3.5, composes=True)
+_MEDIUM = WarpLevel(
+    14,
+    -5,
+    step_smoothing=2,
+    field_smoothing=3,
+    composes=True,
+    step_length=1.5,
+    momentum=0.6,
+    noise=0.04,
+)
 _FINE = WarpLevel(6, least_depth=-5, step_smoothing=0, field_smoothing=1.7, composes=False)
 
 
@@ -98,11 +106,14 @@ class HeadAlignment:
     search: AffineSearch = field(default_factory=AffineSearch)
     contrast: ContrastModel = field(default_factory=ContrastModel)
     stripping: Stripping = field(default_factory=Stripping)
-    coarse: WarpLevel = _COARSE
     medium: WarpLevel = _MEDIUM
     fine: WarpLevel = _FINE
     pet_blur: float = 3.0
     """The deviation of a PET scanner's blur, in millimetres."""
+    slice_blur: float = 0.4
+    """That of a slice and its interpolation, as a share of its thickness."""
+    sharpness_depth: float = 5.0
+    """Sharpness is judged below this depth, since masking gives any brain a sharp edge."""
 
     def align(self, scan: Scan) -> Head:
         """Align a scan, or find it in the cache. A failure shows in the `fit`."""
@@ -122,38 +133,35 @@ class HeadAlignment:
 
     def _fill(self, record: np.void, picture: Picture) -> None:
         posed, image = self._align_linearly(picture)
-        moves = self._warp_smoothly(image)
+        expected = self._expected(image)
+        depth = template(image.device).depth
+        moves = self.medium.find(image, halve(expected), halve(depth))
         # Priors that lie on the right tissue give a better bias field.
         contrast = posed.estimate_contrast(moves)
-        image, _ = posed.standardise(contrast, double(moves))
-        detail = self.fine.refine(image, self._expected(image), template(image.device).depth)
+        image = posed.standardise(contrast, double(moves)).image
+        detail = self.fine.find(image, expected, depth)
         moves = follow(detail, moves)
-        image, seen = posed.standardise(contrast, moves)
+        warped = posed.standardise(contrast, moves)
 
         record["to_world"] = posed.to_world
         record["bias"][: len(contrast.bias)] = contrast.bias.cpu()
         record["grey_to_white"] = float(contrast.levels[1] / contrast.levels[2])
         record["moves"] = moves.half().cpu()
-        record["image"] = image.half().cpu()
+        record["image"] = warped.image.half().cpu()
         record["coverage"] = self._coverage(posed)
-        record["fit"], record["sharpness"] = self._judge(image, seen)
+        record["fit"] = self._fit(warped)
+        record["sharpness"] = self._sharpness(warped, picture.voxel_size)
 
     def _align_linearly(self, picture: Picture) -> tuple["_Posed", Tensor]:
         """Give the pose, and the scan in it: on the medium lattice and the common scale."""
         rough = _Posed(self.contrast, self.stripping, picture, self.search.find(picture).to_world)
         contrast = rough.estimate_contrast(None)
-        image, _ = rough.standardise(contrast, None)
+        image = rough.standardise(contrast, None).image
         # Shading and the neck sway the first pose a little, and the warp would inherit that.
         medium = halve(image)
         correction = self.search.polish(Picture(medium, to_box(medium.shape, MEDIUM)), np.eye(4))
         image = read_at(image[None], transform(correction, lattice(FINE, image.device)))[0]
         return replace(rough, to_world=rough.to_world @ correction), halve(image)
-
-    def _warp_smoothly(self, image: Tensor) -> Tensor:
-        """Give the displacements on the medium lattice, on which `image` lies."""
-        medium = image, halve(self._expected(image)), halve(template(image.device).depth)
-        moves = self.coarse.refine(*map(halve, medium))
-        return self.medium.refine(*medium, double(moves))
 
     def _expected(self, like: Tensor) -> Tensor:
         return self.contrast.expected(like.device)
@@ -169,19 +177,40 @@ class HeadAlignment:
         has_data = seen & (may_be_blank | (values != 0))
         return float((tissue * has_data).sum() / tissue.sum())
 
-    def _judge(self, image: Tensor, seen: Tensor) -> tuple[float, float]:
-        """Give the fit and the sharpness."""
-        expected = self._expected(image)
-        inside = (template(image.device).depth > FINE) & seen
-        maps = torch.stack([expected, blur(expected, self.pet_blur / FINE), image])
-        values = maps.flatten(1).index_select(1, inside.flatten().nonzero()[:, 0])
-        values -= values.mean(1, keepdim=True)
-        products = (values @ values.T).double().cpu().numpy()
-        if np.linalg.matrix_rank(products) < len(maps):
-            return 0.0, 0.0
-        sharp, blurred = np.linalg.solve(products[:2, :2], products[:2, 2])
-        fit = products[0, 2] / np.sqrt(products[0, 0] * products[2, 2])
-        return fit, sharp / (sharp + blurred)
+    def _fit(self, warped: "_Standardised") -> float:
+        maps = [self._expected(warped.image), warped.image]
+        products = _products(maps, warped.seen, least_depth=FINE)
+        return products[0, 1] / (np.sqrt(products.diagonal().prod()) or 1)
+
+    def _sharpness(self, warped: "_Standardised", voxel_size: Matrix) -> float:
+        """Regress the scan on the template and on a blurred copy, and give the former's share."""
+        expected = self._expected(warped.image)
+        # Thick slices blur one axis, and PET all three.
+        thickness = np.sqrt(voxel_size**2 - voxel_size.min() ** 2)
+        for axis in np.flatnonzero(thickness > FINE):
+            expected = blur(expected, self.slice_blur * thickness[axis] / FINE, axes=(int(axis),))
+        maps = [expected, blur(expected, self.pet_blur / FINE), warped.corrected]
+        products = _products(maps, warped.seen, self.sharpness_depth)
+        sharp, blurred = np.linalg.pinv(products[:2, :2]) @ products[:2, 2]
+        return sharp / ((sharp + blurred) or 1)
+
+
+def _products(maps: list[Tensor], seen: Tensor, least_depth: float) -> Matrix:
+    """Give the maps' centred sums of products, over the voxels in view that lie this deep."""
+    inside = (template(seen.device).depth > least_depth) & seen
+    values = torch.stack(maps).flatten(1).index_select(1, inside.flatten().nonzero()[:, 0])
+    values -= values.mean(1, keepdim=True)
+    return (values @ values.T).double().cpu().numpy()
+
+
+class _Standardised(NamedTuple):
+    """A scan on the fine lattice."""
+
+    image: Tensor
+    """The brain alone, on the common scale."""
+    corrected: Tensor
+    """All of it, in its own contrast but without bias."""
+    seen: Tensor
 
 
 @dataclass
@@ -208,8 +237,8 @@ class _Posed:
 
         return self.model.estimate(read, self.picture.values.device)
 
-    def standardise(self, contrast: Contrast, moves: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Give the brain on the fine lattice and the common scale, and where it is in view."""
+    def standardise(self, contrast: Contrast, moves: Tensor | None) -> _Standardised:
+        """Read the scan onto the fine lattice."""
         points = lattice(FINE, self.picture.values.device)
         points = points if moves is None else points + moves
         values, seen = self.read_at(points)
@@ -218,7 +247,7 @@ class _Posed:
         image = self.model.standardise(values, contrast.levels)
         # Out of view the template stands in, so that a cut does not pass for atrophy.
         image = image.where(seen, self.model.expected(image.device))
-        return self.stripping.strip(image), seen
+        return _Standardised(self.stripping.strip(image), values, seen)
 
 
 def is_head_sized(extent: Matrix) -> bool:

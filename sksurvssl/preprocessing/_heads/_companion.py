@@ -69,7 +69,7 @@ class RigidSearch:
         return _Mixture(self, tissues, picture.at_resolution(MEDIUM)).predict(box_to_mni)[1]
 
     def _unwarped(self, head: Head, device: torch.device) -> tuple[Tensor, Tensor]:
-        """Give the three tissues, and then grey and white matter together, on the medium lattice."""
+        """Give the three tissues, and grey and white matter together, on the medium lattice."""
         warped = halve(self.tissues.split(head.image)).to(device)
         back = invert(halve(head.moves).to(device))
         maps = read_at(warped, lattice(MEDIUM, device) + back)

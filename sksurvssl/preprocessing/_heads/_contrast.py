@@ -49,7 +49,7 @@ class ContrastModel:
     ridge: float = 1e-5
     widest_bias: float = 1.5
     """The logarithm of the field stays this near its central value, even outside the brain."""
-    template_dark_share: float = 0.5
+    template_dark_share: float = 0.6
     """Of grey matter's intensity, up to which the template counts as fluid."""
 
     def estimate(

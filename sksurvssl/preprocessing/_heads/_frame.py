@@ -75,15 +75,15 @@ def double(values: Tensor) -> Tensor:
     return F.interpolate(values[None], scale_factor=2, mode="trilinear")[0]
 
 
-def blur(values: Tensor, deviation: float) -> Tensor:
-    """Smooth the last three axes by a Gaussian, whose `deviation` is in voxels.
+def blur(values: Tensor, deviation: float, axes: tuple[int, ...] = (-3, -2, -1)) -> Tensor:
+    """Smooth by a Gaussian, whose `deviation` is in voxels.
 
     Shifted sums are many times faster on a CPU than a convolution or a matrix product.
     """
     reach = max(round(2.5 * deviation), 1)
     taps = [math.exp(-((offset / deviation) ** 2) / 2) for offset in range(reach + 1)]
     taps = [tap / (2 * sum(taps) - 1) for tap in taps]
-    for axis in (-3, -2, -1):
+    for axis in axes:
         size = values.shape[axis]
         total = values * taps[0]
         for offset, tap in enumerate(taps[1:size], start=1):

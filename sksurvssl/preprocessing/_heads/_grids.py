@@ -125,7 +125,7 @@ class HeadGrid:
     def to_brain(self, amounts: Volume, side: float, scan: Scan) -> Volume:
         """Spread amounts in cubes of `side` millimetres over the template's brain, finely."""
         shape = lattice_shape(FINE)
-        brain = template().core.numpy()
+        brain = template().core.float().numpy()
         if self.warped:
             # A cube at the surface gives all that it has to its part of the brain.
             inside = average(brain, side)

@@ -15,9 +15,9 @@ class Standards:
     coverage: tuple[float, float] = (0.85, 0.96)
     smallest_ml: tuple[float, float] = (600, 850)
     largest_ml: tuple[float, float] = (2800, 2200)
-    sharpness: tuple[float, float] = (0.68, 0.72)
-    """Amyloid PET reaches 0.68, and T1 scans with slices of 6 mm start at 0.76."""
-    grey_to_white: float = 0.3
+    sharpness: tuple[float, float] = (0.69, 0.72)
+    """Simulated amyloid PET reaches 0.65, and T1 scans with slices of 6 mm start at 0.75."""
+    grey_to_white: float = 0.48
     """Grey matter is darker than this only in a map of white matter."""
 
     def judge_t1(self, finding: Finding, sharpness: float, grey_to_white: float) -> Finding:

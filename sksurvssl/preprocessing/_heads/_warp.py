@@ -27,13 +27,11 @@ class WarpLevel:
     noise: float = 0.02
     """A variance, for images whose white matter is 1."""
 
-    def refine(
-        self, image: Tensor, target: Tensor, depth: Tensor, moves: Tensor | None = None
-    ) -> Tensor:
-        """Improve `moves`, at which `image` is read to match `target`. All share a lattice."""
+    def find(self, image: Tensor, target: Tensor, depth: Tensor) -> Tensor:
+        """Give the displacements at which `image` matches `target`. All share a lattice."""
         side = side_of(target)
         points = lattice(side, target.device)
-        moves = torch.zeros_like(points) if moves is None else moves
+        moves = torch.zeros_like(points)
         pull = ((depth - self.least_depth) / side + 0.5).clamp_(0, 1)
         # Half of the box is neither brain nor near it, and need not be read.
         near = (depth > self.least_depth - 2 * side).flatten().nonzero()[:, 0]
