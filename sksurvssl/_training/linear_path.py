@@ -128,8 +128,8 @@ def _prior_shares(regression: HazardRegression, components: _Components, counted
     scores = regression.squared_scores(counted) + _LEAST_SCORE
     focused = components.level_shares * scores
     for block in components.measures:
-        # Neighbouring regions score alike, so it takes the square to single out the best.
-        sharper = focused[:, block] * scores[:, block]
+        # Neighbouring regions score alike, so it takes the cube to single out the best.
+        sharper = focused[:, block] * scores[:, block].square()
         focused[:, block] = sharper * (focused[:, block].sum(1) / sharper.sum(1))[:, None]
     shares = torch.stack([spread, focused])
     return shares / shares.sum(2, keepdim=True)

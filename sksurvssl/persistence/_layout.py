@@ -79,7 +79,8 @@ RECORDS = {
     ),
     "rigid_search": _record(
         preprocessing.RigidSearch,
-        *("search", "tissues", "blurs", "margin", "n_starts", "n_rounds", "n_steps", "ridge"),
+        *("search", "tissues", "blurs", "margin", "flesh_level", "n_starts", "n_rounds"),
+        *("n_steps", "ridge"),
     ),
     "standards": _record(
         preprocessing.Standards,

@@ -114,7 +114,7 @@ class AffineSearch:
         return [scale * rotation for rotation in rotations for scale in scales]
 
     def locate(self, coarse: Picture, pattern: Tensor, turns: list[Matrix]) -> list[Pose]:
-        """Give the best position for each turn of a `pattern`, which is an image and its mask.
+        """Give the best position for each turn of a `pattern`, which is images and their mask.
 
         The best of all comes first.
         """
@@ -128,19 +128,34 @@ class AffineSearch:
         poses = []
         for turn in turns:
             linear = nib.affines.from_matvec(np.linalg.inv(turn))
-            image, mask = read_at(pattern, transform(linear, offsets))
+            turned = read_at(pattern, transform(linear, offsets))
+            mask = turned[-1:]
             count = mask.sum()
-            centred = image - (image * mask).sum() / count
-            kernels = torch.fft.rfftn(torch.stack([centred * mask, mask]), size, axes).conj()
-            spectra = torch.cat([powers[:1] * kernels[0], powers * kernels[1]])
-            product, total, squares = torch.fft.irfftn(spectra, size, axes)
+            images = self._orthonormal(turned[:-1], mask)
+            kernels = torch.fft.rfftn(torch.cat([mask, images * mask]), size, axes).conj()
+            spectra = torch.cat([powers * kernels[0], powers[0] * kernels[1:]])
+            total, squares, *products = torch.fft.irfftn(spectra, size, axes)
             variance = squares - total**2 / count + self.least_variance * count
-            correlation = product / (variance * (centred**2 * mask).sum()).sqrt()
+            # Several images may be mixed with any signs, but one alone must not be inverted.
+            explained = (
+                torch.stack(products).square().sum(0).sqrt() if products[1:] else products[0]
+            )
+            correlation = explained / variance.sqrt()
             corner = np.unravel_index(int(correlation.argmax()), size)
             centre = (np.array(corner) + width // 2) % size
             to_indices = nib.affines.from_matvec(turn / COARSE, centre)
             poses.append(Pose(float(correlation.max()), coarse.affine @ to_indices))
         return sorted(poses, key=lambda pose: -pose.fit)
+
+    @staticmethod
+    def _orthonormal(images: Tensor, mask: Tensor) -> Tensor:
+        """Mix images so that, under the mask, they have mean 0 and length 1 and are unrelated."""
+        flat = images.flatten(1)
+        weights = mask.flatten()
+        flat = flat - (flat @ weights)[:, None] / weights.sum()
+        products = (flat * weights) @ flat.T
+        products.diagonal().add_(1)  # a voxel's worth, so that a blank image does no harm
+        return torch.linalg.solve(torch.linalg.cholesky(products), flat).view_as(images)
 
     def _best(self, coarse: Picture, medium: Picture, turns: list[Matrix], n_starts: int) -> Pose:
         pattern, on_coarse, on_medium = _targets(self, coarse.values.device)

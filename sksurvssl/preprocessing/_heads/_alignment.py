@@ -48,6 +48,7 @@ _RECORD = np.dtype(
         # Half precision is good to 0.02 mm, and halves what the cache holds.
         ("moves", "f2", (3, *lattice_shape(FINE))),
         ("image", "f2", lattice_shape(FINE)),
+        ("unwarped", "f2", lattice_shape(MEDIUM)),
     ]
 )
 #: In millimetres, the least and the most that the content of a head scan spans along an axis.
@@ -95,6 +96,11 @@ class Head:
     def image(self) -> Tensor:
         """Give the warped scan, on the common scale of intensity."""
         return torch.tensor(self._record["image"]).float()
+
+    @cached_property
+    def unwarped(self) -> Tensor:
+        """Give the whole head on the medium lattice, only linearly aligned."""
+        return torch.tensor(self._record["unwarped"]).float()
 
 
 @dataclass(frozen=True)
@@ -148,7 +154,9 @@ class HeadAlignment:
         record["grey_to_white"] = float(contrast.levels[1] / contrast.levels[2])
         record["moves"] = moves.half().cpu()
         record["image"] = warped.image.half().cpu()
-        record["coverage"] = self._coverage(posed)
+        values, seen = posed.read_at(lattice(MEDIUM, image.device))
+        record["unwarped"] = (values * seen).clamp(0, self.search.brightest).half().cpu()
+        record["coverage"] = self._coverage(values, seen)
         record["fit"] = self._fit(warped)
         record["sharpness"] = self._sharpness(warped, picture.voxel_size)
 
@@ -166,14 +174,12 @@ class HeadAlignment:
     def _expected(self, like: Tensor) -> Tensor:
         return self.contrast.expected(like.device)
 
-    def _coverage(self, posed: "_Posed") -> float:
-        device = posed.picture.values.device
-        maps = template(device)
+    def _coverage(self, values: Tensor, seen: Tensor) -> float:
+        maps = template(values.device)
         tissue = halve((maps.grey + maps.white) * maps.brain)
         # A tight mask blanks the rim and the fluid, which vary; elsewhere a blank is a loss.
         near_fluid = halve(maps.from_ventricles) <= self.search.ventricle_margin
         may_be_blank = near_fluid | (halve(maps.depth) <= COARSE)
-        values, seen = posed.read_at(lattice(MEDIUM, device))
         has_data = seen & (may_be_blank | (values != 0))
         return float((tissue * has_data).sum() / tissue.sum())
 

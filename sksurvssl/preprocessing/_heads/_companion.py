@@ -35,9 +35,11 @@ class RigidSearch:
     tissues: BrainTissues = field(default_factory=BrainTissues)
     blurs: tuple[float, ...] = (2.0, 5.0)
     """Deviations in millimetres, whose mixtures cover MRI and PET."""
-    margin: float = 6.0
+    margin: float = 14.0
     """So many millimetres around the brain count."""
-    n_starts: int = 3
+    flesh_level: float = 0.3
+    """Around the brain, what is this bright in the T1 is flesh, and not air or bone."""
+    n_starts: int = 4
     n_rounds: int = 3
     """Of fitting the mixture, and then the pose."""
     n_steps: int = 5
@@ -46,16 +48,21 @@ class RigidSearch:
     def find(self, picture: Picture, head: Head) -> Pose:
         """Map the box, as it lies on `head` before the warp, into the world of `picture`."""
         device = picture.values.device
-        maps, brain = self._unwarped(head, device)
+        maps = self._unwarped(head, device)
         mixture = _Mixture(self, maps, picture.at_resolution(MEDIUM))
         coarse, _ = self.search.even_out(picture)
-        pattern = halve(torch.stack([brain, mixture.mask]))
         # The head has the size that the T1 shows; only its pose is new.
         _, scales, right = np.linalg.svd(head.to_world[:3, :3])
         stretch = right.T @ np.diag(scales) @ right
         rotations = self.search.turns(self.search.usual_nods, self.search.rare_turns, (1.0,))
-        found = self.search.locate(coarse, pattern, [turn @ stretch for turn in rotations])
-        starts = [head.to_world, *(pose.to_world for pose in found[: self.n_starts])]
+        turns = [rotation @ stretch for rotation in rotations]
+        mask = halve(mixture.mask[None].float())
+        # A tracer that hardly enters the brain shows little but the outline of the head.
+        outline = maps.sum(0, keepdim=True)
+        starts = [head.to_world]
+        for images, weights in ((halve(maps), mask), (halve(outline), torch.ones_like(mask))):
+            found = self.search.locate(coarse, torch.cat([images, weights]), turns)
+            starts += [pose.to_world for pose in found[: self.n_starts]]
         pose = max((mixture.refine(start) for start in starts), key=lambda pose: pose.fit)
         for _ in range(self.n_rounds):
             pose = mixture.refine(pose.to_world)
@@ -68,13 +75,13 @@ class RigidSearch:
         box_to_mni = to_mni((1, 1, 1), 1) @ np.linalg.inv(to_box((1, 1, 1), 1))
         return _Mixture(self, tissues, picture.at_resolution(MEDIUM)).predict(box_to_mni)[1]
 
-    def _unwarped(self, head: Head, device: torch.device) -> tuple[Tensor, Tensor]:
-        """Give the three tissues, and grey and white matter together, on the medium lattice."""
+    def _unwarped(self, head: Head, device: torch.device) -> Tensor:
+        """Give the brain's three tissues and the flesh around them, on the medium lattice."""
         warped = halve(self.tissues.split(head.image)).to(device)
         back = invert(halve(head.moves).to(device))
-        maps = read_at(warped, lattice(MEDIUM, device) + back)
-        _, grey, white = maps
-        return maps, grey + white
+        tissues = read_at(warped, lattice(MEDIUM, device) + back)
+        flesh = (head.unwarped.to(device) / self.flesh_level).clamp(max=1)
+        return torch.cat([tissues, (flesh * (1 - tissues.sum(0)))[None]])
 
 
 class _Mixture:

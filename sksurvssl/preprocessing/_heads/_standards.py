@@ -11,7 +11,7 @@ class Standards:
 
     fit: tuple[float, float] = (0.77, 0.81)
     """Good T1 scans reach 0.90 to 0.95, and heads with a flipped axis up to 0.75."""
-    companion_fit: tuple[float, float] = (0.6, 0.7)
+    companion_fit: tuple[float, float] = (0.66, 0.72)
     coverage: tuple[float, float] = (0.85, 0.96)
     smallest_ml: tuple[float, float] = (600, 850)
     largest_ml: tuple[float, float] = (2800, 2200)
