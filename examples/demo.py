@@ -1,4 +1,4 @@
-"""Write a simulated cohort as NIfTI files, pretrain, fine-tune, score and plot."""
+"""Write simulated raw heads as NIfTI files, align, pretrain, fine-tune, score and plot."""
 
 from pathlib import Path
 
@@ -11,8 +11,8 @@ from sksurvssl.model_selection import SurvivalKFold
 from sksurvssl.plotting import SurvivalCurveDisplay
 
 output = Path("demo_output")
-print(f"Writing 200 simulated subjects to {output / 'scans'}")
-cohort = make_cohort(200, directory=output / "scans", random_state=0)
+print(f"Writing 160 simulated, unaligned heads to {output / 'heads'}")
+cohort = make_cohort(160, anatomy="mni", max_visits=1, directory=output / "heads", random_state=0)
 train, test = next(SurvivalKFold(4).split(cohort.X, cohort.y))
 X, X_test, y, y_test = cohort.X.iloc[train], cohort.X.iloc[test], cohort.y[train], cohort.y[test]
 

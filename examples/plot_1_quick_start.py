@@ -2,7 +2,7 @@
 Quick start
 ===========
 
-Pretrain and fine-tune on simulated scans, then look at held-out subjects.
+Pretrain and fine-tune on simulated, unaligned heads, then look at held-out subjects.
 """
 
 from sksurvssl import DeepHitSurvival, TESSLPretrainer
@@ -11,7 +11,7 @@ from sksurvssl.metrics import evaluate
 from sksurvssl.model_selection import survival_train_test_split
 from sksurvssl.plotting import HistoryDisplay, RiskGroupDisplay, SurvivalCurveDisplay
 
-cohort = make_cohort(200, shape=(24, 24, 24), max_visits=1, random_state=0)
+cohort = make_cohort(120, anatomy="mni", max_visits=1, random_state=0)
 X, X_test, y, y_test = survival_train_test_split(cohort.X, cohort.y, test_size=0.4, random_state=0)
 model = DeepHitSurvival(encoder=TESSLPretrainer(), random_state=0).fit(X, y)
 evaluate(model, X_test, y_test).round(3)

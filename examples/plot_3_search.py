@@ -2,7 +2,8 @@
 Searching over alpha and beta
 =============================
 
-With the pretrainer as ``encoder``, every fold pretrains on its own training subjects only.
+With the pretrainer as ``encoder``, every fold pretrains on its own training subjects only. Each
+head is aligned once, for all folds and candidates.
 """
 
 from sklearn.model_selection import GridSearchCV
@@ -13,11 +14,11 @@ from sksurvssl.metrics import make_survival_scorer
 from sksurvssl.model_selection import SurvivalKFold
 from sksurvssl.plotting import SearchDisplay
 
-cohort = make_cohort(80, shape=(16, 16, 16), max_visits=2, random_state=0)
+cohort = make_cohort(60, anatomy="mni", max_visits=1, random_state=0)
 # The default rate is so gentle that alpha and beta would make no visible difference.
-encoder = TESSLPretrainer(learning_rate=3e-3, max_epochs=20)
+encoder = TESSLPretrainer(learning_rate=3e-3, max_epochs=10)
 search = GridSearchCV(
-    DeepHitSurvival(encoder=encoder, max_epochs=15, random_state=0),
+    DeepHitSurvival(encoder=encoder, max_epochs=5, random_state=0),
     {"encoder__alpha": [1, 1.3], "encoder__beta": [0.5, 0.9]},
     cv=SurvivalKFold(3),
     scoring=make_survival_scorer("c_td"),

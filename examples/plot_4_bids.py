@@ -14,7 +14,7 @@ from sksurvssl.model_selection import survival_train_test_split
 from sksurvssl.plotting import SurvivalCurveDisplay
 
 folder = tempfile.TemporaryDirectory()
-make_cohort(80, shape=(20, 20, 20), directory=folder.name, random_state=0)
+make_cohort(40, anatomy="mni", max_visits=2, directory=folder.name, random_state=0)
 
 visits = attach_images(read_visits(folder.name), folder.name, name="t1")
 X, y, left_out = make_survival_data(visits, event="diagnosis == 'AD'", return_left_out=True)

@@ -13,14 +13,14 @@ from sksurvssl import RandomizedDAEnsemble, trials
 from sksurvssl.datasets import make_cohort
 from sksurvssl.plotting import BrainMapDisplay, SampleSizeDisplay
 
-cohort = make_cohort(400, shape=(24, 24, 24), max_visits=1, random_state=0)
+cohort = make_cohort(120, anatomy="mni", max_visits=1, random_state=0)
 scans = cohort.X["t1"]
 stage = np.asarray(pd.qcut(cohort.risk, 3, labels=["healthy", "mild", "demented"]))
-train = (stage != "mild") & (np.arange(len(stage)) < 200)
+train = (stage != "mild") & (np.arange(len(stage)) < 70)
 
 model = RandomizedDAEnsemble(n_blocks=100, random_state=0)
 model.fit(scans[train], stage[train] == "healthy")
-_ = BrainMapDisplay.from_image(model.importance_map(), scans[train].iloc[0])
+_ = BrainMapDisplay.from_image(model.importance_map())
 
 # %%
 # The comparison puts each marker on a scale where held-out healthy subjects average 1 and

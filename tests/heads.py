@@ -4,6 +4,7 @@ from functools import cache
 
 import nibabel as nib
 import numpy as np
+import pandas as pd
 from nilearn import datasets
 from scipy.ndimage import distance_transform_edt, gaussian_filter, map_coordinates
 from scipy.spatial.transform import Rotation
@@ -96,6 +97,14 @@ class Person:
 
     def millilitres(self, name):
         return self.maps[name].sum() * np.linalg.det(AFFINE) / 1000
+
+
+@cache
+def two_heads():
+    """Give the rows on which the stored models of heads were run. They must never change."""
+    people = Person(turn=(10, 0, -5)), Person(size=0.85, widening=0.5)
+    pets = [person.pet(grey, 1.8) for person, grey in zip(people, (1.1, 2.0), strict=True)]
+    return pd.DataFrame({"t1": [person.t1() for person in people], "pet": pets, "age": [66, 81]})
 
 
 def image(values, affine=AFFINE):

@@ -5,6 +5,8 @@ segmentations. The segmentations only set the true risks; no model but the named
 """
 
 import argparse
+import os
+import tempfile
 import time
 from pathlib import Path
 
@@ -19,6 +21,7 @@ from measure import hardware
 from sksurvssl import DeepHitSurvival, TESSLPretrainer
 from sksurvssl.metrics import concordance_index, integrated_brier_score
 from sksurvssl.model_selection import SurvivalKFold
+from sksurvssl.preprocessing import Morphometry
 
 TEMPORAL = [47, 48, 31, 32, 116, 117]  # hippocampi, amygdalae and entorhinal cortices
 VENTRICLES = [51, 52]
@@ -69,6 +72,11 @@ if __name__ == "__main__":
     parser.add_argument("--draws", type=int, nargs="+", default=range(4), help="of the outcomes")
     arguments = parser.parse_args()
     paths, shares, risks = read_heads(arguments.folder)
+    # The workers share their alignments through a folder.
+    cache = tempfile.TemporaryDirectory()
+    os.environ.setdefault("SKSURVSSL_CACHE_DIR", cache.name)
+    quality = Morphometry().fit(paths).quality(paths)
+    print(f"{quality['flag'].sum()} heads flagged; the lowest fit is {quality['fit'].min():.2f}")
     runs = [(name, draw, fold) for name in risks for draw in arguments.draws for fold in range(4)]
     scores = Parallel(-1)(
         delayed(score_fold)(paths, shares, risks[name].to_numpy(), *run) for name, *run in runs

@@ -32,7 +32,8 @@ intensity : {"auto", "gain", "keep"}, default="auto"
     "gain" divides each scan by its own level, and "keep" preserves levels. "auto" keeps them
     for modalities with the small, steady values of PET ratios and tissue maps.
 voxel_size : float, optional
-    Millimetres between the voxels of the grid. By default it is learned from the scans.
+    Millimetres between the voxels of the grid, or of the tissue maps of whole heads. By default
+    it suits the scans and the model.
 device : str or torch.device, default="auto"
     "auto" is CUDA where present.
 precision : {"auto", "float32", "bfloat16"}, default="auto"
@@ -46,7 +47,7 @@ checkpoint_dir : path, optional
 random_state : int, RandomState instance or None, default=None
     Seeds everything. Global generators are left alone.
 verbose : int, default=0
-    Whether to show a progress bar.
+    Whether to show a progress bar for training. One for aligning scans shows on any terminal.
 """
 
 

@@ -33,7 +33,7 @@ RECORDS = {
     "grid": _record(
         preprocessing.ImageGrid,
         *("shape", "voxel_size", "source_shape", "source_voxel_size", "level", "level_rule"),
-        *("background", "framing"),
+        *("zero", "background", "framing"),
     ),
     "background_rule": _record(
         preprocessing.BackgroundRule, "least_fill", "floor", "widest_gap", "tolerance", "max_voxels"

@@ -242,7 +242,7 @@ def _from_3_to_4(value: Any) -> Any:
     document = {key: _from_3_to_4(item) for key, item in value.items()}
     match document:
         case {"tag": "grid"}:
-            document |= {"background": None, "framing": None}
+            document |= {"zero": "any", "background": None, "framing": None}
         case {"tag": "voxel_features"}:
             document["space"] = {"tag": "space", "code": "aligned", "unit": "mm"}
         case {"tag": "backbone", "kind": "compact_cnn"}:

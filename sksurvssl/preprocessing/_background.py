@@ -23,18 +23,20 @@ class BackgroundRule:
     """Without a fill below the signal, this quantile of the signal is its zero."""
     widest_gap: float = 2.0
     """A negative fill this many times the signal's range below it only marks missing data."""
-    tolerance: float = 0.05
-    """Of a z-scored scan's mean and deviation."""
+    tolerance: float = 0.002
+    """Of a z-scored scan's mean and deviation. Noise of unit variance seldom comes so near."""
     max_voxels: int = 2**21
     """A larger scan is sampled at regular steps."""
 
     def is_standardised(self, content: Volume) -> bool:
         """Tell whether a scan has been z-scored, as a whole or inside a mask."""
-        sample = self._thinned(content)
+        if content.min() >= 0:
+            return False
+        total = content.sum(dtype=np.float64)
+        squares = np.square(content).sum(dtype=np.float64)
         return any(
-            max(abs(values.mean()), abs(values.std() - 1)) < self.tolerance
-            for values in (sample, sample[sample != 0])
-            if values.size
+            max(abs(total / count), abs(math.sqrt(squares / count) - 1)) < self.tolerance
+            for count in (content.size, np.count_nonzero(content))
         )
 
     def clean(self, volume: Volume, *, shift: bool) -> tuple[Volume, Box]:

@@ -36,6 +36,7 @@ _LEAST_LIKENESS = 0.5  # where scans correlate less than this, none is unlike th
 _LEAST_DROP = 0.3
 _USUAL_DEVIATIONS = 6
 _NOTHING_ALIKE = 0.3  # of the usual correlation
+_KEPT_WEIGHT = 0.1  # where scans share no pattern, the anchor that cuts off least wins
 _LEAST_COVERAGE = 0.5  # of the usual
 
 
@@ -51,6 +52,11 @@ class Placed(NamedTuple):
     def centred(self) -> Matrix:
         """Map the grid's indices to the scan's, so that the two are concentric."""
         return centred(self.scan.shape, self.steps, self.grid_shape)
+
+    def share_kept(self, view: Volume) -> float:
+        """Tell, from a glance, how much of the content lies on the grid."""
+        on_grid = view.mean() * np.prod(self.grid_shape * self.steps)
+        return float(on_grid / self.outline.shape.prod())
 
     def glance(self, matrix: Matrix) -> tuple[Volume, Volume]:
         """Give a coarse image on the grid, and the share of each voxel that is content."""
@@ -84,7 +90,7 @@ class Framing:
 
     @classmethod
     def fit(cls, sample: Sequence[Placed], typical: Placed, anchor: Anchor) -> tuple[Self, float]:
-        """Learn from some scans under one anchor, and tell how alike they then are."""
+        """Learn from some scans under one anchor, and tell how well that serves them."""
         scan = typical.scan
         middle = tuple((np.subtract(typical.grid_shape, 1) / 2).tolist())
         affine = scan.ras_affine() @ typical.centred()
@@ -108,7 +114,8 @@ class Framing:
             spread = float(median_abs_deviation(fits, scale="normal"))
             framing.doubtful_fit = usual - max(_LEAST_DROP, _USUAL_DEVIATIONS * spread)
             framing.failed_fit = min(framing.doubtful_fit, _NOTHING_ALIKE * usual)
-        return framing, float(np.mean(fits))
+        kept = [one.share_kept(view) for one, (_, view) in zip(sample, glances, strict=True)]
+        return framing, float(np.mean(fits) + _KEPT_WEIGHT * np.mean(kept))
 
     def place(self, placed: Placed, usual_shape: Shape) -> Matrix:
         """Map the grid's indices to a scan's."""

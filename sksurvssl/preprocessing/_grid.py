@@ -18,10 +18,12 @@ from sksurvssl.preprocessing._outline import (
     SAMPLED_SCANS,
     Intensity,
     Outline,
+    Zero,
     kept_level,
     outlines,
     read_once,
     spread_evenly,
+    zero_of,
 )
 from sksurvssl.preprocessing._resampling import (
     Matrix,
@@ -63,9 +65,10 @@ class ImageGrid:
     """Their median voxel size; None if they were bare arrays, whose voxels count as 1 mm."""
     level: float | None
     """Divides every scan; None divides each by its own level, which removes scanner gain."""
+    zero: Zero
     level_rule: LevelRule
     background: BackgroundRule | None
-    """None leaves a scan's zero where it is."""
+    """None leaves a scan's background as it is."""
     framing: Framing | None
     """None centres every array."""
 
@@ -85,15 +88,16 @@ class ImageGrid:
         for anchor in ANCHORS[:1] if uniform else ANCHORS:
             by_content = anchor == "content"
             shapes = [s.shape for s in (outlines(scans) if by_content else scans)]
-            grid = cls._around(scans, np.array(shapes), rule, voxel_size, level)
+            grid = cls._around(scans, np.array(shapes), rule, voxel_size)
+            grid = replace(grid, level=level, zero=zero_of(summaries, level))
             placed = [
                 Placed(scan, outline, grid._steps(scan), grid.shape)
                 for scan, outline in zip(sample, summaries, strict=True)
             ]
             by_size = sorted(placed, key=lambda one: np.prod(one.scan.shape / one.steps))
             typical = by_size[len(by_size) // 2]
-            grid.framing, likeness = Framing.fit(placed, typical, anchor)
-            candidates.append((likeness - _LEAST_GAIN * len(candidates), grid))
+            grid.framing, merit = Framing.fit(placed, typical, anchor)
+            candidates.append((merit - _LEAST_GAIN * len(candidates), grid))
         return max(candidates, key=lambda candidate: candidate[0])[1]
 
     @classmethod
@@ -103,7 +107,6 @@ class ImageGrid:
         shapes: NDArray[np.int_],
         rule: GridRule,
         voxel_size: float | None,
-        level: float | None,
     ) -> "ImageGrid":
         """Make the grid that holds parts of the scans of these shapes."""
         known = [scan.voxel_size for scan in scans if scan.voxel_size]
@@ -121,7 +124,8 @@ class ImageGrid:
             voxel_size=tuple(size.tolist()),
             source_shape=tuple(np.rint(extent / native).astype(int).tolist()),
             source_voxel_size=tuple(native.tolist()) if known else None,
-            level=level,
+            level=None,
+            zero="any",
             level_rule=LevelRule(),
             background=BackgroundRule(),
             framing=None,
@@ -135,31 +139,30 @@ class ImageGrid:
             volume = read_once(scan)
             corner = np.zeros(3)
             if self.background:
-                volume, box = self.background.clean(volume, shift=self.level is None)
+                volume, box = self.background.clean(volume, shift=self.zero == "found")
                 corner = np.array([part.start for part in box])
             values = resample(volume, shifted(-corner) @ matrix, self.shape)
             return np.append(values, np.float32(self.level_rule.measure(volume)))
 
         # Folds differ in their level, but mostly agree on the rest.
-        recipe = matrix.tolist(), self.shape, self.level is None, self.level_rule, self.background
+        recipe = matrix.tolist(), self.shape, self.zero, self.level_rule, self.background
         costly = scan.version is not None or self.shape != scan.shape
         entry = scan.derive(repr(recipe), decode, costly=costly)
-        if self.level:
-            outline = self._outline(scan)
-            # A model that was fitted without a background rule may have kept z-scores.
-            outline = outline if self.background else outline._replace(standardised=False)
-            outline.check_units(scan.name, self.level)
         return entry[:-1].reshape(self.shape) / np.float32(self.level or entry[-1])
 
     def stretch(self, scan: Scan) -> None:
         """Give no Jacobian, since placing a scan does not deform it."""
 
     def inspect(self, scan: Scan) -> Finding:
-        """Compare a scan with the training scans."""
+        """Compare a scan with the training scans. One in other units is an error."""
+        matrix = self._place(scan)
+        if self.zero == "given":
+            self._outline(scan).check_zero(scan.name)
+        if self.level:
+            self._outline(scan).check_level(scan.name, self.level)
         if self.framing is None:
             return Finding(math.nan, math.nan)
-        placed = self._placed(scan)
-        return self.framing.inspect(placed, self._place(scan))
+        return self.framing.inspect(self._placed(scan), matrix)
 
     def probe(self) -> "ImageGrid":
         """Give the grid on which scans are fingerprinted."""

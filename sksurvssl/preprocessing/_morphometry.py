@@ -190,9 +190,9 @@ class Morphometry(TransformerMixin, SchemaEstimator):
             without its bias field, with white matter at 1.
         """
         fitted, source = self._find(scan, modality)
-        finding = fitted.grid.inspect(source)
-        refuse_failures([source], [finding])
-        warn_of_doubts([source], [finding])
+        findings = for_each_scan(fitted.grid.inspect, [source], "Aligning")
+        refuse_failures([source], findings)
+        warn_of_doubts([source], findings)
         if image is None:
             return scan_on_template(fitted, source)
         return image_on_template(fitted, source, open_scan(image, "the argument image"))

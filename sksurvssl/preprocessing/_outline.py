@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from sksurvssl.io import Scan, Volume, in_threads
 from sksurvssl.preprocessing._background import BackgroundRule
-from sksurvssl.preprocessing._intensity import LevelRule
+from sksurvssl.preprocessing._intensity import FOREGROUND, LevelRule
 from sksurvssl.preprocessing._resampling import Matrix, about_centres, resize, shifted
 
 Intensity = Literal["auto", "gain", "keep"]
+#: A scan's zero is "found" from its content; or "given", so that z-scores are refused; or "any".
+Zero = Literal["found", "given", "any"]
 Item = TypeVar("Item")
 
 #: The scans from which a column's frame and scale are learned.
@@ -21,6 +23,10 @@ _PREVIEW = 16, 16, 16
 # each other. Scanner units are far larger, or vary more.
 _QUANTITATIVE_LEVEL = 10.0
 _QUANTITATIVE_RANGE = 3.0
+# Shares of the bright level, for a scan's darkest value.
+_NEARLY_BLACK = 0.25
+_CLEARLY_NEGATIVE = -0.5
+_LEAST_AIR = 0.1  # of the content
 _KEPT_LEVEL_RANGE = 20.0  # a scan whose level differs more from the training scans' is refused
 
 
@@ -31,6 +37,7 @@ class Outline(NamedTuple):
     shape: NDArray[np.int_]
     level: float
     """In the scan's own units."""
+    trough: float
     peak: float
     standardised: bool
     preview: Volume
@@ -44,7 +51,7 @@ class Outline(NamedTuple):
             volume = read_once(scan)
             content, box = background.clean(volume, shift=False)
             standardised = background.is_standardised(content) or background.is_standardised(volume)
-            numbers = [level_rule.measure(content), content.max(), standardised]
+            numbers = [level_rule.measure(content), content.min(), content.max(), standardised]
             preview = resize(content, _PREVIEW, np.divide(content.shape, _PREVIEW))
             corner = [part.start for part in box]
             return np.hstack([corner, content.shape, numbers, preview.ravel()], dtype=np.float32)
@@ -52,11 +59,12 @@ class Outline(NamedTuple):
         entry = scan.derive(
             f"outline{background}{level_rule}", summarise, costly=bool(scan.version)
         )
-        corner, shape, (level, peak, standardised), preview = np.split(entry, [3, 6, 9])
+        corner, shape, (level, trough, peak, standardised), preview = np.split(entry, [3, 6, 10])
         return cls(
             corner.astype(int),
             shape.astype(int),
             float(level),
+            float(trough),
             float(peak),
             bool(standardised),
             preview.reshape(_PREVIEW),
@@ -67,18 +75,21 @@ class Outline(NamedTuple):
         """Map the indices of the preview to those of the scan."""
         return shifted(self.corner) @ about_centres(self.shape, _PREVIEW, self.shape / _PREVIEW)
 
-    def check_units(self, name: str, level: float) -> None:
-        """Refuse a scan that is not in the units of a modality that keeps this `level`."""
+    def check_zero(self, name: str) -> None:
+        """Refuse a scan that has lost its zero, for a modality that cannot find it again."""
         if self.standardised:
-            found = "is z-scored"
-        elif not 1 / _KEPT_LEVEL_RANGE < self.level / level < _KEPT_LEVEL_RANGE:
-            found = f"has a level of {self.level:.3g}"
-        else:
-            return
-        raise ValueError(
-            f"{name} {found}, but this modality keeps its level, typically {level:.3g}. Bring it "
-            "to the same units, or use intensity='gain'."
-        )
+            raise ValueError(
+                f"{name} is z-scored, but the training scans were not, and "
+                "its zero cannot be found again. Pass it in its original units."
+            )
+
+    def check_level(self, name: str, level: float) -> None:
+        """Refuse a scan that is not in the units of a modality that keeps this `level`."""
+        if not 1 / _KEPT_LEVEL_RANGE < self.level / level < _KEPT_LEVEL_RANGE:
+            raise ValueError(
+                f"{name} has a level of {self.level:.3g}, but this modality keeps its level, "
+                f"typically {level:.3g}. Bring it to the same units, or use intensity='gain'."
+            )
 
 
 def outlines(scans: Sequence[Scan]) -> list[Outline]:
@@ -88,12 +99,27 @@ def outlines(scans: Sequence[Scan]) -> list[Outline]:
 
 def kept_level(sample: Sequence[Outline], intensity: Intensity) -> float | None:
     """Give the level that divides every scan of a column, or None if each has its own."""
-    # A z-scored scan has lost its units, so it has none to keep.
-    if intensity == "gain" or any(outline.standardised for outline in sample):
-        return None
     low, median, high = np.quantile([outline.level for outline in sample], [0.1, 0.5, 0.9])
-    quantitative = median < _QUANTITATIVE_LEVEL and high < _QUANTITATIVE_RANGE * low
-    return float(median) if intensity == "keep" or quantitative else None
+    steady = median < _QUANTITATIVE_LEVEL and high < _QUANTITATIVE_RANGE * low
+    # A z-scored scan has lost its units, so it has none to keep.
+    quantitative = steady and not _are_standardised(sample)
+    return float(median) if intensity == "keep" or (intensity == "auto" and quantitative) else None
+
+
+def zero_of(sample: Sequence[Outline], level: float | None) -> Zero:
+    """Decide how a column with this `kept_level` treats the zero of its scans."""
+    trough = float(np.median([outline.trough / outline.level for outline in sample]))
+    if level:
+        return "any" if trough < _CLEARLY_NEGATIVE else "given"
+    # Unless it is air or nearly black, the darkest value is anatomy or disease, and no reference.
+    previews = (outline.preview - outline.preview.min() for outline in sample)
+    dark = np.median([np.mean(preview <= FOREGROUND * preview.max()) for preview in previews])
+    has_reference = abs(trough) < _NEARLY_BLACK or (trough < 0 and dark > _LEAST_AIR)
+    return "found" if has_reference or _are_standardised(sample) else "given"
+
+
+def _are_standardised(sample: Sequence[Outline]) -> bool:
+    return 2 * sum(outline.standardised for outline in sample) > len(sample)
 
 
 def read_once(scan: Scan) -> Volume:

@@ -27,6 +27,10 @@ def display(request, table, cox):
         "BrainMapDisplay": lambda: kind.from_image(mask, label=TEXT),
         "CalibrationDisplay": lambda: kind.from_estimator(cox, X, y, 9, name=TEXT, time_unit=TEXT),
         "EmbeddingDisplay": lambda: kind(X.to_numpy(), y, TEXT),
+        "QualityDisplay": lambda: kind(
+            pd.DataFrame({"scan": [TEXT], "fit": 0.5, "flag": True, "usable": True}),
+            np.ones((1, 4, 12)),
+        ),
         "RiskGroupDisplay": lambda: kind({TEXT: y}, TEXT),
         "SampleSizeDisplay": lambda: kind(pd.DataFrame({TEXT: [10, 20]}, index=[0.8, 0.9])),
         "SearchDisplay": lambda: kind(pd.DataFrame({TEXT: [1]}).rename_axis(TEXT), TEXT),

@@ -68,3 +68,19 @@ def test_bad_input(spot):
         BrainMapDisplay.from_image(image(spot * 0))
     with pytest.raises(ValueError, match="threshold must lie between"):
         BrainMapDisplay.from_image(image(spot), threshold=1)
+
+
+def test_slices_stay_in_their_axes_at_another_resolution(spot):
+    _, (ax, _) = plt.subplots(2)
+    display = BrainMapDisplay.from_image(image(spot), ax=ax)
+    ax.figure.set_dpi(40)
+    ax.figure.draw_without_rendering()
+    for cut in display.slicer_.axes.values():
+        assert ax.bbox.padded(1).count_contains(cut.ax.bbox.corners()) == 4
+
+
+def test_weak_values_let_the_background_through(spot):
+    spot[2, 6, 4] = 1e-6
+    layer, _ = drawn(BrainMapDisplay.from_image(image(spot), image(spot + 1), threshold=0))
+    opacity = layer.get_alpha()[~np.ma.getmaskarray(layer.get_array())]
+    np.testing.assert_allclose(np.sort(opacity), [1 / 30] * 8 + [1], rtol=1e-4)

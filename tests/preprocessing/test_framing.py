@@ -15,7 +15,9 @@ pytestmark = pytest.mark.filterwarnings("error::sksurvssl.preprocessing.ScanQual
 COHORT = make_cohort(100, shape=(24, 24, 24), max_visits=1, random_state=0)
 SCANS = list(COHORT.X["t1"])
 AFFINE = SCANS[0].affine
-TEXTURE = 100 + 900 * gaussian_filter(np.random.default_rng(0).random((40, 40, 40)), 1.5)
+TEXTURE = 100 * np.exp(
+    25 * gaussian_filter(np.random.default_rng(0).random((40, 40, 40)) - 0.5, 1.5)
+)
 
 
 def image(values, affine=AFFINE):
@@ -55,7 +57,7 @@ CHANGES = {
 def crops(n_crops):
     """Cut boxes of several sizes about one point, each with an origin of 0."""
     rng = np.random.default_rng(0)
-    halves = rng.integers(7, 11, (n_crops, 3))
+    halves = rng.integers(8, 11, (n_crops, 3))
     boxes = [tuple(map(slice, 20 - half, 20 + half)) for half in halves]
     return [image((TEXTURE + rng.normal(0, 5, TEXTURE.shape))[box], np.eye(4)) for box in boxes]
 
@@ -123,6 +125,12 @@ def test_a_model_that_keeps_levels_refuses_z_scores():
         Morphometry().fit(ratios).transform([CHANGES["z-scored"](ratios[0])])
 
 
+def test_scans_with_nothing_dark_keep_their_zero_and_refuse_z_scores():
+    bright = [image(scan.get_fdata() + 1000, scan.affine) for scan in crops(6)]
+    with pytest.raises(ValueError, match="row 0 is z-scored"):
+        Morphometry().fit(bright).transform([CHANGES["z-scored"](bright[0])])
+
+
 def test_noise_gets_no_prognosis(fitted):
     morphometry, (scan, _) = fitted
     noise = image(np.random.default_rng(0).random(scan.shape), scan.affine)
@@ -147,3 +155,19 @@ def test_images_and_atlases_follow_the_learned_warp():
     assert labels.get_fdata().sum() == pytest.approx(4 / 3 * np.pi * 7**3, rel=0.1)
     volumes = Morphometry(labels).fit(training).transform([ball(6), ball(8)])[:, 0]
     np.testing.assert_allclose(volumes, 4 / 3 * np.pi * np.array([12, 16]) ** 3, rtol=0.1)
+
+
+def test_maps_of_z_scores_keep_their_levels():
+    maps = np.random.default_rng(0).normal(np.linspace(-1, 1, 9), size=(12, 12, 12, 9)).T
+    for intensity, training in [("auto", maps), ("keep", list(map(z_scored, maps)))]:
+        morphometry = Morphometry(intensity=intensity).fit(training)
+        assert morphometry.schema_.modalities[0].grid.level is not None
+        assert morphometry.quality([z_scored(maps[0])])["usable"].all()
+
+
+def test_scans_with_no_common_pattern_or_origin_lose_nothing():
+    rng = np.random.default_rng(0)
+    scans = [
+        image(rng.random((12, 12, 12)), moved(np.eye(4), rng.normal(0, 2, 3))) for _ in range(20)
+    ]
+    np.testing.assert_allclose(load(scans, scans[3]), scans[3].dataobj, rtol=1e-5)

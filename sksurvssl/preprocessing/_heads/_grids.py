@@ -1,6 +1,7 @@
 """Grids in MNI space: for T1 scans, and for images that are aligned through them."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -29,7 +30,7 @@ from sksurvssl.preprocessing._heads._frame import (
     to_mni,
 )
 from sksurvssl.preprocessing._heads._picture import Picture, in_view
-from sksurvssl.preprocessing._heads._standards import Standards
+from sksurvssl.preprocessing._heads._standards import Measures, Standards
 from sksurvssl.preprocessing._heads._template import template
 from sksurvssl.preprocessing._heads._tissues import BrainTissues, average
 from sksurvssl.preprocessing._outline import Outline
@@ -88,10 +89,9 @@ class HeadGrid:
 
     def inspect(self, scan: Scan) -> Finding:
         """Tell whether a scan is a whole brain, in T1 contrast, and well aligned."""
-        fit, coverage, size, sharpness, grey_to_white = self.measures(scan)
-        return self.standards.judge_t1(Finding(fit, coverage, size), sharpness, grey_to_white)
+        return self.standards.judge_t1(self.measures(scan))
 
-    def measures(self, scan: Scan) -> list[float]:
+    def measures(self, scan: Scan) -> Measures:
         """Give what `inspect` judges, which is cached apart from the large rest."""
 
         def measure() -> Volume:
@@ -100,7 +100,7 @@ class HeadGrid:
             numbers = head.fit, head.coverage, millilitres, head.sharpness, head.grey_to_white
             return np.array(numbers, np.float32)
 
-        return scan.derive(f"measures{self.alignment}{self.tissues}", measure).tolist()
+        return Measures(*scan.derive(f"measures{self.alignment}{self.tissues}", measure).tolist())
 
     def probe(self) -> "Thumbnails":
         """Give the grid on which scans are fingerprinted."""
@@ -166,6 +166,17 @@ class HeadGrid:
         return head.level * read_at(field[None], points)[0]
 
 
+class _Registered(NamedTuple):
+    """An image that is aligned to its T1."""
+
+    fit: float
+    coverage: float
+    mean: float
+    """Inside the brain."""
+    to_world: Matrix
+    thumbnail: Volume
+
+
 @dataclass(frozen=True)
 class CompanionGrid(HeadGrid):
     """The same for images that follow the T1 scan of their row. Their values keep their ratios."""
@@ -176,12 +187,16 @@ class CompanionGrid(HeadGrid):
 
     def inspect(self, scan: Scan) -> Finding:
         """Tell whether a scan shows the whole brain of its T1, and is well aligned with it."""
-        fit, coverage, _ = self._pose(scan)[0].tolist()
-        return self.standards.judge_companion(Finding(fit, coverage))
+        if self.level:
+            outline = Outline.of(scan, self.alignment.background, self.alignment.level_rule)
+            outline.check_zero(scan.name)
+            outline.check_level(scan.name, self.level)
+        registered = self._registered(scan)
+        return self.standards.judge_companion(Finding(registered.fit, registered.coverage))
 
     def thumbnail(self, scan: Scan) -> Volume:
         """Give the whole scan at a very low resolution, before any alignment."""
-        return self._pose(scan)[2].reshape(THUMBNAIL)
+        return self._registered(scan).thumbnail
 
     def fit_as_standard(self, scan: Scan) -> float:
         """Give the fit that a scan has if it is in MNI space already."""
@@ -192,22 +207,21 @@ class CompanionGrid(HeadGrid):
         return self.alignment.align(scan.anatomy)
 
     def _to_world(self, scan: Scan) -> Matrix:
-        return self._pose(scan)[1].reshape(4, 4).astype(np.float64)
+        return self._registered(scan).to_world
 
     def _warped(self, scan: Scan) -> Tensor:
         return torch.from_numpy(self.corrected(scan))
 
     def _scale(self, scan: Scan, points: Tensor) -> float:
-        if self.level is None:
-            return float(self._pose(scan)[0][-1])
-        outline = Outline.of(scan, self.alignment.background, self.alignment.level_rule)
-        outline.check_units(scan.name, self.level)
-        return self.level
+        return self.level or self._registered(scan).mean
 
-    def _pose(self, scan: Scan) -> list[Volume]:
-        """Give the fit, the coverage and the brain's mean; the matrix; and the thumbnail."""
+    def _registered(self, scan: Scan) -> _Registered:
         recipe = f"pose{self.alignment}{self.rigid}{self.level is None}"
-        return np.split(scan.derive(recipe, lambda: self._register(scan)), [3, 3 + 4 * 4])
+        entry = scan.derive(recipe, lambda: self._register(scan))
+        numbers, to_world, small = np.split(entry, [3, 3 + 4 * 4])
+        fit, coverage, mean = numbers.tolist()
+        matrix = to_world.reshape(4, 4).astype(np.float64)
+        return _Registered(fit, coverage, mean, matrix, small.reshape(THUMBNAIL))
 
     def _register(self, scan: Scan) -> Volume:
         head = self._head(scan)

@@ -63,7 +63,7 @@ def _is_t1(name: str, scans: Sequence[Scan], intensity: Intensity) -> bool:
     passed = [scan for scan, one in zip(tried, findings, strict=True) if one.flag != "failed"]
     if len(passed) < _LEAST_PASSING * len(sample):
         return False
-    sharpness = np.median([grid.measures(scan)[3] for scan in passed])
+    sharpness = np.median([grid.measures(scan).sharpness for scan in passed])
     if sharpness >= _SHARPNESS_OF_RATIOS or intensity == "gain":
         return True
     return sharpness >= grid.standards.sharpness[1] and not kept_level(outlines(passed), intensity)

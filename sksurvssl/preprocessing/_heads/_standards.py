@@ -1,8 +1,19 @@
 """What an aligned head must meet."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sksurvssl.preprocessing._findings import Finding
+
+
+class Measures(NamedTuple):
+    """What is judged of a T1 scan; `Head` describes them."""
+
+    fit: float
+    coverage: float
+    brain_ml: float
+    sharpness: float
+    grey_to_white: float
 
 
 @dataclass(frozen=True)
@@ -20,9 +31,10 @@ class Standards:
     grey_to_white: float = 0.48
     """Grey matter is darker than this only in a map of white matter."""
 
-    def judge_t1(self, finding: Finding, sharpness: float, grey_to_white: float) -> Finding:
+    def judge_t1(self, measures: Measures) -> Finding:
         """Flag a scan that was aligned as a T1."""
-        fit, _, size, _, _ = finding
+        fit, coverage, size, sharpness, grey_to_white = measures
+        finding = Finding(fit, coverage, size)
         misfit = (
             f"does not align with the MNI template (fit {fit:.2f}); it must be a T1 scan of a "
             "whole brain, with the right orientation and voxel size"
@@ -36,7 +48,7 @@ class Standards:
             if not self.smallest_ml[severity] < size < self.largest_ml[severity]:
                 return flag(odd_size)
             if sharpness < self.sharpness[severity]:
-                return flag("is as blurred as PET, and so is no usable T1 scan")
+                return flag("is as blurred as PET, where a T1 scan is expected")
             if grey_to_white < self.grey_to_white:
                 return flag("shows white matter alone, and so is no T1 scan")
         return finding

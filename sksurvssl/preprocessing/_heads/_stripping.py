@@ -7,8 +7,6 @@ from torch import Tensor
 
 from sksurvssl.preprocessing._heads._template import template
 
-_BYTE = torch.iinfo(torch.uint8).max
-
 
 @dataclass(frozen=True)
 class Stripping:
@@ -30,13 +28,14 @@ class Stripping:
         """Darken what is not brain, in an aligned image on the fine lattice."""
         openness = ((image - self.closed) / (self.open - self.closed)).clamp_(0, 1)
         # Bytes make each step several times faster.
-        passable = openness.mul_(_BYTE).to(torch.uint8)
+        full = torch.iinfo(torch.uint8).max
+        passable = openness.mul_(full).to(torch.uint8)
         seeds = template(image.device).depth > self.seed_depth
         reached = passable * seeds
         for _ in range(self.n_steps):
             reached = torch.minimum(_dilate(reached), passable)
         # One more step takes in the voxels at the surface, which are partly fluid.
-        return image * (_dilate(reached).masked_fill_(seeds, _BYTE) / _BYTE)
+        return image * (_dilate(reached).masked_fill_(seeds, full) / full)
 
 
 def _dilate(values: Tensor) -> Tensor:
