@@ -30,6 +30,11 @@ class RegionalSums(nn.Module):
         self, weights: Tensor, channels: Tensor, beliefs: Tensor, scaling: Tensor, sample: Tensor
     ) -> None:
         """Set the regions, for centred inputs like `sample` that were multiplied by `scaling`."""
+        # A midline plane is on both sides, and would count twice.
+        middle, has_midline = divmod(weights.shape[1], 2)
+        if has_midline:
+            weights = weights.clone()
+            weights[:, middle] /= 2
         self.weights.copy_(_folded(weights))
         self.channels.copy_(channels.clamp(max=len(scaling) - 1))
         self.beliefs.copy_(beliefs)

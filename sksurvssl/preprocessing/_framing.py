@@ -32,8 +32,10 @@ ANCHORS: tuple[Anchor, ...] = "world", "content", "centre"
 _REFERENCE_SIDE = 16  # voxels at most
 _FEWEST_FOR_LIKENESS = 5  # scans
 _LEAST_LIKENESS = 0.5  # where scans correlate less than this, none is unlike the others
-# A scan is unlike them if its correlation is lower by this much, and by so many deviations.
+# A scan is unlike them if its correlation is lower by this much, by so many deviations, and by so
+# many times what theirs falls short of 1. Real crops have a long tail of poor but sound matches.
 _LEAST_DROP = 0.3
+_USUAL_MISFITS = 3
 _USUAL_DEVIATIONS = 6
 _NOTHING_ALIKE = 0.3  # of the usual correlation
 _KEPT_WEIGHT = 0.1  # where scans share no pattern, the anchor that cuts off least wins
@@ -112,8 +114,9 @@ class Framing:
         framing.least_coverage = _LEAST_COVERAGE * float(np.median(coverages))
         if len(sample) >= _FEWEST_FOR_LIKENESS and usual >= _LEAST_LIKENESS:
             spread = float(median_abs_deviation(fits, scale="normal"))
-            framing.doubtful_fit = usual - max(_LEAST_DROP, _USUAL_DEVIATIONS * spread)
-            framing.failed_fit = min(framing.doubtful_fit, _NOTHING_ALIKE * usual)
+            framing.failed_fit = min(usual - _USUAL_DEVIATIONS * spread, _NOTHING_ALIKE * usual)
+            drop = max(_LEAST_DROP, _USUAL_DEVIATIONS * spread, _USUAL_MISFITS * (1 - usual))
+            framing.doubtful_fit = max(usual - drop, framing.failed_fit)
         kept = [one.share_kept(view) for one, (_, view) in zip(sample, glances, strict=True)]
         return framing, float(np.mean(fits) + _KEPT_WEIGHT * np.mean(kept))
 

@@ -56,6 +56,8 @@ class Morphometry(TransformerMixin, SchemaEstimator):
     schema_ : object
         Each of its ``modalities`` has the ``grid`` and the ``shape`` of its maps, and says
         whether they are ``in_mni``.
+    atlases_ : list
+        For each modality, the regions' ``names``. It is empty without an atlas.
 
     Examples
     --------

@@ -79,8 +79,8 @@ class Outline(NamedTuple):
         """Refuse a scan that has lost its zero, for a modality that cannot find it again."""
         if self.standardised:
             raise ValueError(
-                f"{name} is z-scored, but the training scans were not, and "
-                "its zero cannot be found again. Pass it in its original units."
+                f"{name} is z-scored, but the training scans were not, and its zero "
+                "cannot be found again. Pass it in its original units."
             )
 
     def check_level(self, name: str, level: float) -> None:

@@ -1,5 +1,6 @@
 """Where scans are aligned, and how visibly."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,6 +15,7 @@ Result = TypeVar("Result")
 
 _SECONDS_BEFORE_BAR = 2
 _MOST_THREADS = 32  # each takes about 150 MB, and they share the interpreter
+_VOXELS_AT_ONCE = 2**29  # reading takes about 12 bytes for each
 # Neither changes a result, so they need not be handed through every grid and stage.
 _DEVICE = ContextVar("device", default="auto")
 _VERBOSE = ContextVar("verbose", default=False)
@@ -43,6 +45,8 @@ def for_each_scan(
 ) -> list[Result]:
     """Run `work` with one scan on each core. After a while, a terminal or notebook shows a bar."""
     n_threads = torch.get_num_threads()
+    largest = max(math.prod(scan.shape) for scan in scans)
+    n_workers = min(n_threads, _MOST_THREADS, _VOXELS_AT_ONCE // largest)
 
     def on_one_core(scan: Scan) -> Result:
         # The operations are small, so that splitting each among the cores only makes them wait.
@@ -51,7 +55,7 @@ def for_each_scan(
         return work(scan)
 
     results = tqdm(
-        in_threads(on_one_core, scans, ahead=min(n_threads, _MOST_THREADS)),
+        in_threads(on_one_core, scans, ahead=n_workers),
         title,
         len(scans),
         unit="scan",

@@ -154,3 +154,14 @@ def test_a_users_study_is_left_alone(tmp_path):
 def test_bad_arguments_are_named(name, value):
     with pytest.raises((TypeError, ValueError), match=name):
         make_cohort(**{name: value})
+
+
+def test_mni_heads_are_seeded_unaligned_and_the_same_people():
+    settings = {"shape": (18, 22, 22), "max_visits": 1, "random_state": 0}
+    first, again = (make_cohort(3, anatomy="mni", **settings) for _ in range(2))
+    np.testing.assert_array_equal(first.X["t1"].iloc[2].dataobj, again.X["t1"].iloc[2].dataobj)
+    np.testing.assert_array_equal(first.y, make_cohort(3, **settings).y)
+    assert len({scan.affine.tobytes() for scan in first.X["t1"]}) == 3
+    assert first.atrophy_mask.header.get_sform(coded=True)[1] == 4
+    with pytest.raises(ValueError, match="anatomy must be one of"):
+        make_cohort(3, anatomy="real")

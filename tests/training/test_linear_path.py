@@ -10,8 +10,10 @@ from sklearn.pipeline import make_pipeline
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 
 from sksurvssl import DeepHitSurvival, TESSLPretrainer
+from sksurvssl._training import fit_linear_path
 from sksurvssl._training.hazards import HazardRegression
 from sksurvssl._validation import Outcome
+from sksurvssl.nn import Block
 from sksurvssl.nn._networks import log_pmf_of_hazards
 from tests.samples import TinyCNN, make_lesions, make_noise_visits, make_table, simulate_outcomes
 
@@ -108,3 +110,25 @@ def test_a_constant_table_gets_the_marginal_curve():
         model = DeepHitSurvival(random_state=0).fit(np.ones((300, 2)), y)
     survival = model.predict_survival_function(np.ones((1, 2)), times=[5])
     assert survival.item() == pytest.approx((y["time"] > 5).mean(), abs=0.02)
+
+
+def test_one_measure_in_hundreds_is_singled_out_where_components_miss_it():
+    rng = np.random.default_rng(0)
+    features = torch.tensor(rng.normal(size=(120, 250)), dtype=torch.float32)
+    y = simulate_outcomes(1.5 * features[:, 7].numpy(), rng)
+    folds = np.arange(120) % 4 == np.arange(4)[:, None]
+
+    def share_of_the_truth(block):
+        weights, _ = fit_linear_path(
+            features,
+            [block],
+            Outcome.exact(y["event"].astype(int), y["time"]),
+            np.linspace(0, 60, 7),
+            folds=folds,
+            held_out=np.zeros((1, 120), bool),
+            rows_a_subject=1,
+        )
+        return weights[0, 7, 0] / weights.norm()
+
+    assert share_of_the_truth(Block(250, torch.ones(250) / 250)) > 0.95
+    assert share_of_the_truth(Block(250)) < 0.7

@@ -1,7 +1,7 @@
 """From a raw T1 scan to its warp and its image on the template, once for each scan."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,41 +21,23 @@ from sksurvssl.preprocessing._heads._frame import (
     follow,
     halve,
     lattice,
-    lattice_shape,
     read_at,
     to_box,
 )
+from sksurvssl.preprocessing._heads._head import RECORD, Head, thumbnail
 from sksurvssl.preprocessing._heads._picture import Picture, in_view
 from sksurvssl.preprocessing._heads._stripping import Stripping
 from sksurvssl.preprocessing._heads._template import template
 from sksurvssl.preprocessing._heads._warp import WarpLevel
 from sksurvssl.preprocessing._intensity import LevelRule
-from sksurvssl.preprocessing._resampling import Matrix, resize, transform
+from sksurvssl.preprocessing._resampling import Matrix, transform
 from sksurvssl.preprocessing._workers import working_device
 
-THUMBNAIL = 12, 12, 12
-_BIAS_TERMS = (128,)  # room for any useful degree
-_RECORD = np.dtype(
-    [
-        ("to_world", "f4", (4, 4)),
-        ("level", "f4"),
-        ("bias", "f4", _BIAS_TERMS),
-        ("fit", "f4"),
-        ("coverage", "f4"),
-        ("sharpness", "f4"),
-        ("grey_to_white", "f4"),
-        ("thumbnail", "f4", THUMBNAIL),
-        # Half precision is good to 0.02 mm, and halves what the cache holds.
-        ("moves", "f2", (3, *lattice_shape(FINE))),
-        ("image", "f2", lattice_shape(FINE)),
-        ("unwarped", "f2", lattice_shape(MEDIUM)),
-    ]
-)
-#: In millimetres, the least and the most that the content of a head scan spans along an axis.
-HEAD_EXTENT = 40, 600
+# In millimetres, the least and the most that the content of a head scan spans along an axis.
+_HEAD_EXTENT = 40, 600
 _MEDIUM = WarpLevel(
-    14,
-    -5,
+    n_steps=14,
+    least_depth=-5,
     step_smoothing=2,
     field_smoothing=3,
     composes=True,
@@ -64,43 +46,6 @@ _MEDIUM = WarpLevel(
     noise=0.04,
 )
 _FINE = WarpLevel(6, least_depth=-5, step_smoothing=0, field_smoothing=1.7, composes=False)
-
-
-class Head:
-    """An aligned T1 scan. A point of the box is displaced by `moves`, then mapped `to_world`."""
-
-    def __init__(self, entry: Volume) -> None:
-        record = entry.view(_RECORD)[0]
-        self._record = record
-        self.to_world: Matrix = record["to_world"].astype(np.float64)
-        #: The bright level of the scan, by which it was divided before its bias was estimated.
-        self.level = float(record["level"])
-        self.bias = torch.tensor(record["bias"])
-        #: The correlation with the template inside the brain, after the warp.
-        self.fit = float(record["fit"])
-        #: The share of the template's tissue for which the scan has data.
-        self.coverage = float(record["coverage"])
-        #: About 1 if the scan shows gyri as the template does, and 0 if it is as blurred as PET.
-        self.sharpness = float(record["sharpness"])
-        #: The ratio of their intensities.
-        self.grey_to_white = float(record["grey_to_white"])
-        #: The whole scan before any alignment, whose last digits differ between machines.
-        self.thumbnail: Volume = record["thumbnail"].copy()
-
-    @cached_property
-    def moves(self) -> Tensor:
-        """Give the displacements on the fine lattice."""
-        return torch.tensor(self._record["moves"]).float()
-
-    @cached_property
-    def image(self) -> Tensor:
-        """Give the warped scan, on the common scale of intensity."""
-        return torch.tensor(self._record["image"]).float()
-
-    @cached_property
-    def unwarped(self) -> Tensor:
-        """Give the whole head on the medium lattice, only linearly aligned."""
-        return torch.tensor(self._record["unwarped"]).float()
 
 
 @dataclass(frozen=True)
@@ -126,7 +71,7 @@ class HeadAlignment:
         return Head(scan.derive(repr(self), partial(self._compute, scan)))
 
     def _compute(self, scan: Scan) -> Volume:
-        entry = np.zeros(1, _RECORD)
+        entry = np.zeros(1, RECORD)
         record = entry[0]
         record["to_world"] = np.eye(4)
         picture = Picture.read(scan, self.background, FINE, working_device(), shift=True)
@@ -258,10 +203,5 @@ class _Posed:
 
 def is_head_sized(extent: Matrix) -> bool:
     """Tell whether content of these lengths could be, or be part of, a head."""
-    shortest, longest = HEAD_EXTENT
+    shortest, longest = _HEAD_EXTENT
     return bool(shortest < extent.min() and extent.max() < longest)
-
-
-def thumbnail(values: Volume) -> Volume:
-    """Average a whole array down to a few voxels."""
-    return resize(values, THUMBNAIL, np.divide(values.shape, THUMBNAIL))

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from sksurvssl.preprocessing._heads._affine import RIGID, AffineSearch, Pose, Target
-from sksurvssl.preprocessing._heads._alignment import Head
 from sksurvssl.preprocessing._heads._frame import (
     MEDIUM,
     blur,
@@ -18,6 +17,7 @@ from sksurvssl.preprocessing._heads._frame import (
     to_box,
     to_mni,
 )
+from sksurvssl.preprocessing._heads._head import Head
 from sksurvssl.preprocessing._heads._picture import Picture, in_view
 from sksurvssl.preprocessing._heads._template import template
 from sksurvssl.preprocessing._heads._tissues import BrainTissues

@@ -9,13 +9,7 @@ from torch import Tensor
 
 from sksurvssl.io import MNI, Scan, Space, Volume
 from sksurvssl.preprocessing._findings import Finding
-from sksurvssl.preprocessing._heads._alignment import (
-    THUMBNAIL,
-    Head,
-    HeadAlignment,
-    is_head_sized,
-    thumbnail,
-)
+from sksurvssl.preprocessing._heads._alignment import HeadAlignment, is_head_sized
 from sksurvssl.preprocessing._heads._companion import RigidSearch
 from sksurvssl.preprocessing._heads._frame import (
     FINE,
@@ -29,6 +23,7 @@ from sksurvssl.preprocessing._heads._frame import (
     to_box,
     to_mni,
 )
+from sksurvssl.preprocessing._heads._head import THUMBNAIL, Head, thumbnail
 from sksurvssl.preprocessing._heads._picture import Picture, in_view
 from sksurvssl.preprocessing._heads._standards import Measures, Standards
 from sksurvssl.preprocessing._heads._template import template

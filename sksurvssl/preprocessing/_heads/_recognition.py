@@ -31,6 +31,7 @@ _UNIT_INTERVAL = 1.001  # with room for rounding
 _PET = re.compile(
     r"(?<![a-z])(pet|trc|suvr?|fdg|pib|fbb|av45|av1451|amyloid|tau|flor[bt]\w+|flutemetamol)(?![a-z])"
 )
+_ENDS_IN_T1 = re.compile(r"(t1w?|mprage)(\.|$)")  # as a T1 in the space of a PET does
 
 
 def standard_grids(
@@ -99,5 +100,9 @@ def _may_be_head(scan: Scan, coarsest: float) -> bool:
 
 def _is_called_pet(name: str, scans: Sequence[Scan]) -> bool:
     files = [re.split(r"[/\\]", scan.name)[-1] for scan in scans if scan.version]
-    in_files = bool(files) and all(_PET.search(file.lower()) for file in files)
-    return in_files or bool(_PET.search(name.lower()))
+    in_files = bool(files) and all(map(_names_pet, files))
+    return in_files or _names_pet(name)
+
+
+def _names_pet(text: str) -> bool:
+    return bool(_PET.search(text.lower())) and not _ENDS_IN_T1.search(text.lower())

@@ -101,7 +101,8 @@ def test_what_is_not_a_t1_of_a_whole_brain_keeps_its_own_template(person, t1):
 
 
 def test_the_name_of_a_column_or_file_tells_a_pet(t1, tmp_path):
-    for name, is_t1 in [("sub-1_trc-FBB_pet.nii", False), ("peter_T1w.nii", True)]:
+    files = {"sub-1_space-T1w_pet.nii": False, "peter.nii": True, "sub-1_space-pet_T1w.nii": True}
+    for name, is_t1 in files.items():
         nib.save(t1, tmp_path / name)
         assert Morphometry().fit([tmp_path / name]).schema_.modalities[0].in_mni == is_t1
     assert not Morphometry().fit(pd.DataFrame({"tau_suvr": [t1]})).schema_.modalities[0].in_mni
