@@ -91,7 +91,8 @@ class HeadGrid:
 
         def measure() -> Volume:
             head = self._head(scan)
-            millilitres = np.vdot(self.stretch(scan), self.tissues.mask()) * FINE**3 / 1e3
+            brain = self.tissues.mask().numpy()
+            millilitres = np.vdot(self.stretch(scan), brain) * FINE**3 / 1e3
             numbers = head.fit, head.coverage, millilitres, head.sharpness, head.grey_to_white
             return np.array(numbers, np.float32)
 
