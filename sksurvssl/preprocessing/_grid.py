@@ -80,6 +80,7 @@ class ImageGrid:
         sample = spread_evenly(scans, SAMPLED_SCANS)
         summaries = outlines(sample)
         level = kept_level(summaries, intensity)
+        zero = zero_of(summaries, level)
         uniform = all(
             scan.shape == scans[0].shape and np.allclose(scan.ras_affine(), scans[0].ras_affine())
             for scan in scans
@@ -89,7 +90,7 @@ class ImageGrid:
             by_content = anchor == "content"
             shapes = [s.shape for s in (outlines(scans) if by_content else scans)]
             grid = cls._around(scans, np.array(shapes), rule, voxel_size)
-            grid = replace(grid, level=level, zero=zero_of(summaries, level))
+            grid = replace(grid, level=level, zero=zero)
             placed = [
                 Placed(scan, outline, grid._steps(scan), grid.shape)
                 for scan, outline in zip(sample, summaries, strict=True)
@@ -166,7 +167,7 @@ class ImageGrid:
 
     def probe(self) -> "ImageGrid":
         """Give the grid on which scans are fingerprinted."""
-        return replace(self)
+        return self
 
     def unload(self, amounts: Volume, scan: Scan) -> Volume:
         """Spread amounts on the grid over the voxels of `scan`, in RAS order."""

@@ -10,6 +10,8 @@ from sksurvssl.io import Volume
 
 #: A voxel past this share of the bright level is not background.
 FOREGROUND = 0.1
+#: The most that a probability can be, with room for rounding.
+UNIT_INTERVAL = 1.001
 _LEAST_CONTRAST = 0.1  # of the bright level, between the regions of the mean scan
 _MOST_HOLLOW = 0.01  # of the volume that the outline encloses
 

@@ -28,7 +28,7 @@ from sksurvssl.preprocessing._heads import (
     lattice_shape,
     world_affine,
 )
-from sksurvssl.preprocessing._intensity import LevelRule, has_tissues, is_hollow
+from sksurvssl.preprocessing._intensity import UNIT_INTERVAL, LevelRule, has_tissues, is_hollow
 from sksurvssl.preprocessing._modality import Column, Modality
 from sksurvssl.preprocessing._outline import Intensity, spread_evenly
 from sksurvssl.preprocessing._registration import Registration
@@ -37,7 +37,6 @@ from sksurvssl.preprocessing._stages import Sample, Stage, StagePipeline
 from sksurvssl.preprocessing._tissues import Downsampling, Modulation, PlainScan, TissueClasses
 
 _INSPECTED_SCANS = 16
-_UNIT_INTERVAL = 1.001  # with room for rounding
 
 
 @dataclass(frozen=True)
@@ -141,7 +140,7 @@ def is_anatomical(scans: Sequence[Scan], intensity: Intensity) -> bool:
     volumes = _load(grid, sample)
     # Of the scans with small, steady values, uptake ratios pass 1 and tissue maps are hollow.
     # What remains is MRI that was scaled to [0, 1].
-    if grid.level and (volumes.max() * grid.level > _UNIT_INTERVAL or is_hollow(volumes)):
+    if grid.level and (volumes.max() * grid.level > UNIT_INTERVAL or is_hollow(volumes)):
         return False
     return has_tissues(volumes)
 

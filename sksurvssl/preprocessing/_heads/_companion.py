@@ -14,7 +14,6 @@ from sksurvssl.preprocessing._heads._frame import (
     invert,
     lattice,
     read_at,
-    to_box,
     to_mni,
 )
 from sksurvssl.preprocessing._heads._head import Head
@@ -72,7 +71,7 @@ class RigidSearch:
         """Give the fit that an image has if it is in MNI space already."""
         maps = template(picture.values.device)
         tissues = halve(torch.stack([maps.fluid, maps.grey, maps.white]))
-        box_to_mni = to_mni((1, 1, 1), 1) @ np.linalg.inv(to_box((1, 1, 1), 1))
+        box_to_mni = to_mni((1, 1, 1), 1)  # the indices of one central millimetre are points
         return _Mixture(self, tissues, picture.at_resolution(MEDIUM)).predict(box_to_mni)[1]
 
     def _unwarped(self, head: Head, device: torch.device) -> Tensor:

@@ -7,8 +7,6 @@ three components first.
 import math
 from functools import cache
 
-import nibabel as nib
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -19,6 +17,7 @@ from sksurvssl.preprocessing._resampling import (
     about_centres,
     indices,
     interpolate,
+    shifted,
     transform,
 )
 
@@ -41,7 +40,7 @@ def to_box(shape: Shape, side: float) -> Matrix:
 
 def to_mni(shape: Shape, side: float) -> Matrix:
     """Give the affine of a grid that is centred on the box."""
-    return nib.affines.from_matvec(np.eye(3), _CENTRE) @ to_box(shape, side)
+    return shifted(_CENTRE) @ to_box(shape, side)
 
 
 @cache

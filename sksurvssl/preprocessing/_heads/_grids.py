@@ -33,7 +33,6 @@ from sksurvssl.preprocessing._resampling import (
     Matrix,
     Shape,
     indices,
-    resample,
     resize,
     transform,
 )
@@ -70,9 +69,7 @@ class HeadGrid:
         points = transform(to_box(self.shape, self.side), indices(self.shape))
         back = read_at(invert(halve(head.moves)), points)
         brain = read_at(self.tissues.mask()[None], back.add_(points))[0]
-        picture = self._read(scan, self.side)
-        values = picture.read_at(picture.places(self._to_world(scan), points), "zeros")
-        return (values / self._scale(scan, points) * brain).numpy()
+        return (self._scaled_at(scan, points, self.side) * brain).numpy()
 
     def stretch(self, scan: Scan) -> Volume:
         """Give the volume of the head that each voxel of the fine lattice stands for."""
@@ -129,8 +126,7 @@ class HeadGrid:
             spread = resize(density, shape, FINE / side) * brain
         else:
             displaced = lattice(FINE, _CPU) + self._head(scan).moves
-            matrix = np.linalg.solve(to_box(amounts.shape, side), to_box(shape, FINE))
-            linear = torch.from_numpy(resample(amounts, matrix, shape))
+            linear = torch.from_numpy(resize(amounts, shape, FINE / side))
             moved = read_at(linear[None], displaced)[0] * jacobian(displaced).abs_() / FINE**3
             spread = moved.numpy() * brain
         return spread * np.float32((FINE / side) ** 3)
@@ -138,9 +134,12 @@ class HeadGrid:
     def corrected(self, scan: Scan) -> Volume:
         """Give the brain on the fine lattice, in its own contrast but without bias."""
         displaced = lattice(FINE, _CPU) + self._head(scan).moves
-        picture = self._read(scan, FINE)
-        values = picture.read_at(picture.places(self._to_world(scan), displaced), "zeros")
-        return (values / self._scale(scan, displaced) * (self.tissues.mask() > 0)).numpy()
+        return (self._scaled_at(scan, displaced, FINE) * (self.tissues.mask() > 0)).numpy()
+
+    def _scaled_at(self, scan: Scan, points: Tensor, finest: float) -> Tensor:
+        picture = self._read(scan, finest)
+        values = picture.read_at(picture.places(self._to_world(scan), points), "zeros")
+        return values / self._scale(scan, points)
 
     def _head(self, scan: Scan) -> Head:
         return self.alignment.align(scan)

@@ -10,6 +10,7 @@ import numpy as np
 from sksurvssl.io import MNI, Scan
 from sksurvssl.preprocessing._heads._grids import CompanionGrid, HeadGrid
 from sksurvssl.preprocessing._heads._picture import world_affine
+from sksurvssl.preprocessing._intensity import UNIT_INTERVAL
 from sksurvssl.preprocessing._outline import (
     SAMPLED_SCANS,
     Intensity,
@@ -27,7 +28,6 @@ _COARSEST_T1 = 3.5
 _COARSEST_COMPANION = 8.5
 # Amyloid PET has the contrast of a T1, so values in the range of ratios must show more detail.
 _SHARPNESS_OF_RATIOS = 0.8
-_UNIT_INTERVAL = 1.001  # with room for rounding
 _PET = re.compile(
     r"(?<![a-z])(pet|trc|suvr?|fdg|pib|fbb|av45|av1451|amyloid|tau|flor[bt]\w+|flutemetamol)(?![a-z])"
 )
@@ -79,7 +79,7 @@ def _companion_grid(
         return None
     summaries = outlines(spread_evenly(scans, SAMPLED_SCANS))
     # An amount of tissue would have to be modulated, which only its own warp does.
-    is_tissue_map = all(outline.peak <= _UNIT_INTERVAL for outline in summaries)
+    is_tissue_map = all(outline.peak <= UNIT_INTERVAL for outline in summaries)
     if is_tissue_map and not _is_called_pet(name, sample):
         return None
     grid = CompanionGrid(level=kept_level(summaries, intensity), anatomy=anatomy)
